@@ -1,0 +1,30 @@
+name: spatialllm
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - qgis=3.44
+  - sqlite>=3.45
+  # What the plugin uses
+  - anthropic
+  - laspy
+  - lazrs-python
+  - numpy
+  - markdown-it-py
+  - pyproj
+  - rapidfuzz
+  - requests
+  - scipy
+  - shapely>=2.0
+  # PDAL's program, for E57 and the other rare formats
+  - libpdal-e57
+  # Checks
+  - hypothesis
+  - mypy
+  - pytest
+  - pytest-xdist
+  - ruff
+  - types-requests
+  - pip
+  - pip:
+      - pytest-qgis

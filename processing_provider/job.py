@@ -1,0 +1,234 @@
+"""One run of an algorithm: its parameters as the plain data that the core takes."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from qgis.core import (
+    QgsCoordinateReferenceSystem,
+    QgsMapLayer,
+    QgsPointCloudLayer,
+    QgsProcessingAlgorithm,
+    QgsProcessingContext,
+    QgsProcessingFeedback,
+    QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+    QgsProperty,
+)
+
+from ..spatialllm_plugin.errors import SpatialLLMError
+from ..spatialllm_plugin.host.cloud_layers import CloudChoice
+from ..spatialllm_plugin.host.layers import Snapshot, crs_text, file_of
+from ..spatialllm_plugin.host.settings import ModelSettings, proxy_for
+from ..spatialllm_plugin.progress import SILENT, Progress
+from .parameters import CLOUD, Z_UNITS_M
+
+if TYPE_CHECKING:
+    from ..spatialllm_plugin.cloud.source import Cloud
+    from ..spatialllm_plugin.scene.map_import import FieldChoice
+    from ..spatialllm_plugin.scene.objects import Scene
+    from ..spatialllm_plugin.scene.table import Table
+
+# Named without a layer, such a file means all its layers.
+CONTAINERS = (".gpkg", ".osm", ".pbf", ".zip", ".sqlite")
+
+
+class Job:
+    def __init__(
+        self, algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
+    ) -> None:
+        """Runs on the main thread, and takes from layers and settings all that a worker thread may not touch."""
+        self.algorithm, self.parameters, self.context = algorithm, parameters, context
+        self.progress = SILENT
+        self._input_files: list[Path | None] = []
+        self._layers = [self._layer(value) for value in self._listed("LAYERS")]
+        self._cloud = self._cloud_choice()
+        self.sources = {}
+        for definition in algorithm.parameterDefinitions():
+            name = definition.name()
+            if definition.type() == "file":
+                self._input_files.append(self.path(name))
+            elif definition.type() == "source" and self.has(name):
+                if (source := algorithm.parameterAsSource(parameters, name, context)) is None:
+                    raise SpatialLLMError(algorithm.invalidSourceError(parameters, name))
+                self.sources[name] = Snapshot.of_source(source)
+                layer = algorithm.parameterAsVectorLayer(parameters, name, context)
+                self._input_files.append(layer and file_of(layer))
+        if algorithm.parameterDefinition("PROVIDER"):
+            settings = ModelSettings.load().overridden(*map(self.text, ("PROVIDER", "BASE_URL", "MODEL")))
+            self.model_settings = replace(settings, budget=int(self.number("BUDGET") or settings.budget))
+            self.endpoint = self.model_settings.endpoint()
+        self.proxy = proxy_for(self.text("SERVER")) if algorithm.parameterDefinition("SERVER") else None
+        self._refuse_overwriting()
+
+    def start(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
+        self.context = context
+        self.progress = Progress(
+            lambda fraction: feedback.setProgress(100 * fraction),
+            feedback.isCanceled,
+            feedback.pushInfo,
+            feedback.pushWarning,
+        )
+
+    def has(self, name: str) -> bool:
+        value = self.parameters.get(name)
+        return bool(self.algorithm.parameterDefinition(name)) and (bool(value) or value == 0) and value != "NULL"
+
+    def text(self, name: str) -> str:
+        return self.algorithm.parameterAsString(self.parameters, name, self.context).strip()
+
+    def texts(self, name: str) -> list[str]:
+        return self.algorithm.parameterAsEnumStrings(self.parameters, name, self.context) if self.has(name) else []
+
+    def number(self, name: str) -> float:
+        return self.algorithm.parameterAsDouble(self.parameters, name, self.context)
+
+    def switch(self, name: str) -> bool:
+        return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
+
+    def path(self, name: str) -> Path | None:
+        return Path(self.algorithm.parameterAsFile(self.parameters, name, self.context)) if self.has(name) else None
+
+    def required_path(self, name: str) -> Path:
+        if not (path := self.path(name)):
+            raise SpatialLLMError(f"{name} is not set.")
+        return path
+
+    def output(self, name: str) -> Path:
+        return Path(self.algorithm.parameterAsFileOutput(self.parameters, name, self.context))
+
+    def layer_output(self, name: str) -> Path:
+        """Like `output`, and QGIS opens the file afterwards if the user asked it to."""
+        return Path(self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context))
+
+    def optional_output(self, name: str) -> Path | None:
+        return self.output(name) if self.has(name) else None
+
+    def extent(self) -> tuple[float, float, float, float] | None:
+        """West, south, east, north. An extent without a CRS is in the project's, or else in degrees."""
+        if not self.has("EXTENT"):
+            return None
+        box = self.algorithm.parameterAsExtent(
+            self.parameters, "EXTENT", self.context, QgsCoordinateReferenceSystem("EPSG:4326")
+        )
+        bounds = (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
+        if box.isEmpty() or any(abs(value) > limit for value, limit in zip(bounds, (180, 90) * 2, strict=True)):
+            raise SpatialLLMError("EXTENT is empty or lacks its CRS. Write it as xmin,xmax,ymin,ymax [EPSG:code].")
+        return bounds
+
+    def field_choice(self) -> "FieldChoice":
+        from ..spatialllm_plugin.scene.map_import import FieldChoice
+
+        object_id, name, fclass, subtype, extra = (
+            self.text(name) for name in ("ID_FIELD", "NAME_FIELD", "CLASS_FIELD", "TYPE_FIELD", "EXTRA_FIELDS")
+        )
+        return FieldChoice(object_id, name, fclass, subtype, tuple(filter(None, map(str.strip, extra.split(",")))))
+
+    def tables(self, progress: Progress) -> list["Table"]:
+        from ..spatialllm_plugin.scene.map_files import read_map
+
+        inputs: list[Snapshot | Path] = [self.required_path("MAP"), *self._layers] if self.has("MAP") else self._layers
+        return [
+            table
+            for item in inputs
+            for table in (read_map(item, progress) if isinstance(item, Path) else [item.table(progress)])
+        ]
+
+    def scene(self, progress: Progress) -> "Scene":
+        """From whichever of MAP, LAYERS and SSD the algorithm takes as an input."""
+        from ..spatialllm_plugin.scene.map_import import import_map
+        from ..spatialllm_plugin.scene.ssd import read_ssd
+
+        takes = [
+            name
+            for name in ("MAP", "SSD", "LAYERS")
+            if (definition := self.algorithm.parameterDefinition(name)) and not definition.isDestination()
+        ]
+        given = list(filter(self.has, takes))
+        if not given or ("SSD" in given and len(given) > 1):
+            raise SpatialLLMError(f"Set {' or '.join(takes)}" + (", not both." if given else "."))
+        if given == ["SSD"]:
+            return read_ssd(self.required_path("SSD"), progress)
+        first = self.path("MAP") or self._layers[0]
+        name = first.resolve().name.partition(".")[0] if isinstance(first, Path) else first.name
+        return import_map(
+            self.tables(progress.part(0, 0.6)), name, self.field_choice(), progress.part(0.6, 1), self.extent()
+        )
+
+    @property
+    def has_cloud(self) -> bool:
+        return self._cloud is not None
+
+    def cloud(self) -> "Cloud":
+        from pyproj import CRS
+
+        from ..spatialllm_plugin.cloud.source import open_cloud
+
+        if self._cloud is None:
+            raise SpatialLLMError("Set CLOUD to a point cloud layer, a file or a folder of tiles.")
+        crs = CRS(self._cloud.crs) if self._cloud.crs else None
+        return open_cloud(
+            self._cloud.path, crs, Z_UNITS_M.get(self.text("Z_UNIT")), self._cloud.filter, self.progress.part(0, 0)
+        )
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, QgsProcessingOutputLayerDefinition):
+            value = value.sink
+        return value.valueAsString(self.context.expressionContext())[0] if isinstance(value, QgsProperty) else value
+
+    def _listed(self, name: str) -> list[Any]:
+        value = self.value(self.parameters[name]) if self.has(name) else []
+        return [self.value(item) for item in value] if isinstance(value, list) else [value]
+
+    def _layer(self, value: Any) -> Snapshot | Path:
+        if isinstance(value, str) and value.lower().endswith(CONTAINERS) and Path(value).is_file():
+            self._input_files.append(Path(value))
+            return Path(value)
+        layer = (
+            value
+            if isinstance(value, QgsMapLayer)
+            else QgsProcessingUtils.mapLayerFromString(
+                str(value), self.context, True, QgsProcessingUtils.LayerHint.Vector
+            )
+        )
+        if layer is None:
+            raise SpatialLLMError(f"{value} is not a vector layer.")
+        self._input_files.append(file_of(layer))
+        return Snapshot.of_layer(layer)
+
+    def _cloud_choice(self) -> CloudChoice | None:
+        # In the dialog CLOUD is preset to a layer, so a folder that was chosen wins.
+        value = self.path("TILES") or next(iter(self._listed(CLOUD)), None)
+        if not value:
+            return None
+        if isinstance(value, str):
+            value = (
+                QgsProcessingUtils.mapLayerFromString(
+                    value, self.context, False, QgsProcessingUtils.LayerHint.PointCloud
+                )
+                or value
+            )
+        choice = (
+            CloudChoice.of_layer(value)
+            if isinstance(value, QgsPointCloudLayer)
+            else CloudChoice(Path(str(value).removeprefix("pdal://").removeprefix("copc://")))
+        )
+        self._input_files.append(choice.path)
+        if not self.has("CLOUD_CRS"):
+            return choice
+        if not (crs := crs_text(self.algorithm.parameterAsCrs(self.parameters, "CLOUD_CRS", self.context))):
+            raise SpatialLLMError(f"CLOUD_CRS is not a CRS that QGIS knows: {self.parameters['CLOUD_CRS']}.")
+        return replace(choice, crs=crs)
+
+    def _refuse_overwriting(self) -> None:
+        taken = {path.resolve(): "an input" for path in self._input_files if path}
+        for definition in self.algorithm.destinationParameterDefinitions():
+            for value in self._listed(definition.name()):
+                if isinstance(value, str) and Path(value).suffix and not value.startswith(("memory:", "ogr:")):
+                    path = Path(value.partition("|")[0]).resolve()
+                    if path in taken:
+                        raise SpatialLLMError(
+                            f"{definition.name()} would replace {path.name}, which is {taken[path]}. "
+                            "Choose another name."
+                        )
+                    taken[path] = "another output"

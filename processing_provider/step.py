@@ -1,0 +1,69 @@
+"""Layer in, layer out."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from pyproj import CRS
+from qgis.core import QgsField, QgsFields
+
+from ..spatialllm_plugin.geodesy import Array
+from ..spatialllm_plugin.host.sinks import Row, qgs_fields
+from ..spatialllm_plugin.scene.fields import FIELDS, written_by_us
+from ..spatialllm_plugin.scene.map_import import import_rows
+from ..spatialllm_plugin.scene.table import Table
+from .job import Job
+from .outputs import write_sink
+
+
+class Step:
+    """The features of INPUT as a scene, and then again with more fields."""
+
+    def __init__(self, job: Job, others: Sequence[Table] = ()) -> None:
+        self.job, self.input = job, job.sources["INPUT"]
+        self.features = list(self.input.features())
+        self._table = table = self.input.table(job.progress, self.features)
+        self.scene, (self.objects, *_) = import_rows(
+            [table, *(other for other in others if not _is_same(other, table))],
+            table.name,
+            job.field_choice(),
+            job.progress.part(0, 0.05),
+        )
+        self.scene.derive_sizes()
+        self.positions = np.arange(sum(item is not None for item in self.objects))  # of the input's objects
+
+    def outlines(self, crs: CRS) -> Array:
+        """The input's objects in another CRS, straight from the layer's own."""
+        return self._table.projected(crs)[[item is not None for item in self.objects]]
+
+    def write(self, names: Sequence[str]) -> dict[str, Any]:
+        """A field of the input's own that has one of these names is kept, with `_input` added to its name."""
+        present = {name.lower() for name in self.input.fields.names()}
+        names = [*(() if "id" in present else ("id",)), *names]
+        added, fields = qgs_fields({name: FIELDS[name] for name in names}), QgsFields()
+        for field in self.input.fields:
+            kept, name = QgsField(field), field.name().lower()
+            if name in names and written_by_us(present):
+                kept = added.field(name)
+            elif name in names:
+                while kept.name().lower() in present:
+                    kept.setName(f"{kept.name()}_input")
+            fields.append(kept)
+        for field in added:
+            fields.append(field)
+        columns = [fields.indexOf(name) for name in names]
+
+        def rows() -> Iterable[Row]:
+            for feature, item in zip(self.job.progress.part(0.95, 1).each(self.features), self.objects, strict=True):
+                values = feature.attributes() + [None] * (len(fields) - len(self.input.fields))
+                record = item.record | {"id": item.id} if item else {"notes": ["The feature has no usable geometry."]}
+                for column, name in zip(columns, names, strict=True):
+                    values[column] = record.get(name)
+                yield values, feature.geometry()
+
+        return {"OUTPUT": write_sink(self.job, "OUTPUT", fields, rows(), self.input.source)}
+
+
+def _is_same(first: Table, second: Table) -> bool:
+    """Whether the input was also given among the other layers, where each object would touch itself."""
+    return first.fields == second.fields and first.wkb == second.wkb

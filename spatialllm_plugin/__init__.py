@@ -1,0 +1,1 @@
+"""The product. Only `host` may import Qt or QGIS."""

@@ -1,0 +1,1 @@
+"""Point clouds: readers, grids, measures, segments and the top view."""

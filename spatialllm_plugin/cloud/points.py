@@ -1,0 +1,82 @@
+"""A batch of points, and what every cloud file can tell and do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pyproj import CRS
+from shapely import STRtree
+
+from ..geodesy import Array
+
+# Decoding holds Python's lock, so a batch must be short enough not to stall QGIS's window.
+BATCH_POINTS = 400_000
+
+
+class Detail(Enum):
+    """How much of each point a reader must decode."""
+
+    SHAPE = auto()  # position, class, returns and flags
+    COLOUR = auto()
+    ALL = auto()
+
+
+@dataclass(frozen=True)
+class Points:
+    record: Any  # a laspy record or a structured array, whose fields have laspy's names
+    names: frozenset[str]
+    scale: Array = field(default_factory=lambda: np.ones(3))
+    offset: Array = field(default_factory=lambda: np.zeros(3))
+
+    def __len__(self) -> int:
+        return len(self.record)
+
+    def __getitem__(self, name: str) -> Array:
+        return np.asarray(self.record[name])
+
+    def subset(self, which: slice | Array) -> "Points":
+        return replace(self, record=self.record[which])
+
+    def coordinate(self, row: Array) -> Array:
+        """`row` · (x, y, z, 1) for each point: one coordinate in another frame, in as few passes as it takes."""
+        terms = (
+            np.multiply(self[axis], factor, dtype=float)
+            for axis, factor in zip("XYZ", row[:3] * self.scale, strict=True)
+            if factor
+        )
+        total: Array = next(terms)
+        for term in terms:
+            total += term
+        total += row[:3] @ self.offset + row[3]
+        return total
+
+    def xyz(self) -> Array:
+        return np.column_stack([self.coordinate(row) for row in np.eye(3, 4)])
+
+
+class CloudFile(ABC):
+    path: Path
+    count: int  # an estimate for text
+    names: frozenset[str]
+    crs: CRS | None = None
+    z_unit_m: float | None = None  # where the file states it outside its CRS
+    stated_bounds: Array | None = None  # the lowest and the highest x, y, z
+
+    @abstractmethod
+    def read(self, detail: Detail, wanted: STRtree | None = None) -> Iterator[Points]:
+        """All points; or, if the file has an index, at least those in the `wanted` areas of its own frame."""
+
+    def bounds(self) -> Array:
+        if self.stated_bounds is not None:
+            return self.stated_bounds
+        corners = [
+            extreme(xyz, axis=0)
+            for points in self.read(Detail.SHAPE)
+            if len(xyz := points.xyz())
+            for extreme in (np.min, np.max)
+        ]
+        return np.array([np.min(corners, axis=0), np.max(corners, axis=0)])

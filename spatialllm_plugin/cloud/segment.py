@@ -1,0 +1,114 @@
+"""Cut a cloud by polygons, exactly."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import laspy
+import numpy as np
+import shapely
+
+from ..errors import SpatialLLMError
+from ..geodesy import Array
+from ..progress import SILENT, Progress
+from ..scene.objects import Scene, unique_ids
+from .grid import split_keys
+from .measure import frame_for, no_overlap
+from .points import BATCH_POINTS, Detail, Points
+from .source import Cloud
+from .writer import Layout
+
+ID_FIELD = "object_id"
+BIN_CELLS = 32  # points are sorted into squares of this side, so that each polygon tests only those near it
+
+
+class Segmenter:
+    """`outlines` are the scene's polygons in the cloud's own CRS, unrounded, so that no edge moves past a point."""
+
+    def __init__(self, scene: Scene, cloud: Cloud, outlines: Array) -> None:
+        self.scene, self.cloud = scene, cloud
+        self.counts = np.zeros(len(outlines), np.int64)
+        self._outlines = outlines
+        self._tree = shapely.STRtree(outlines)
+        self._bin_size = frame_for(cloud, scene.geometries).cell_size * BIN_CELLS
+        self._largest_first = np.argsort(np.argsort(-shapely.area(outlines), kind="stable"))
+        shapely.prepare(outlines)
+        ids = [item.id for item in scene.objects]
+        # LAS has no text fields: ids that are not whole numbers are replaced by their place in the layer.
+        are_numbers = all(re.fullmatch(r"[1-9][0-9]{0,14}", object_id) for object_id in ids)
+        self.numbers = np.array(list(map(int, ids))) if are_numbers else np.arange(1, len(ids) + 1)
+
+    def write_labelled(self, path: Path, keep_outside: bool, progress: Progress = SILENT) -> None:
+        """One cloud in which each point has the number of the smallest polygon that it is in, or 0."""
+        kind = np.uint32 if self.numbers.max() < 2**32 else np.uint64
+        layout = Layout(self.cloud, {ID_FIELD: kind})
+        with layout.writing(path, progress) as writer:
+            for points in self._batches(progress):
+                labels = np.zeros(len(points), kind)
+                for position, members in self._members(points):
+                    labels[members] = self.numbers[position]
+                record = layout.convert(points)
+                record[ID_FIELD] = labels
+                writer.write_points(record if keep_outside else record[labels != 0])
+
+    def write_each(self, folder: Path, progress: Progress = SILENT) -> dict[int, str]:
+        """A file for each polygon that holds points.
+
+        A point in two polygons goes into both. Returns the files' names.
+        """
+        layout = Layout(self.cloud)
+        point_format = layout.header.point_format
+        # Lower case, because file systems may not tell cases apart.
+        stems = unique_ids([re.sub(r"[^\w-]+", "_", item.id.lower())[:60] for item in self.scene.objects])
+        folder.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".spatialllm-", dir=folder) as scratch:
+            for points in self._batches(progress.part(0, 0.6)):
+                rows = layout.convert(points).array
+                for position, members in self._members(points):
+                    with Path(scratch, str(position)).open("ab") as spill:
+                        rows[np.sort(members)].tofile(spill)
+            names = {position: f"{stems[position]}.laz" for position in np.flatnonzero(self.counts).tolist()}
+            if taken := {(folder / name).resolve() for name in names.values()} & {
+                file.path.resolve() for file in self.cloud.files
+            }:
+                raise SpatialLLMError(f"The output would replace the input {taken.pop()}. Choose another folder.")
+            for position in progress.part(0.6, 1).each(list(names)):
+                with (
+                    Path(scratch, str(position)).open("rb") as spill,
+                    laspy.open(Path(scratch, names[position]), "w", header=layout.header) as writer,
+                ):
+                    while len(rows := np.fromfile(spill, point_format.dtype(), BATCH_POINTS)):
+                        writer.write_points(laspy.PackedPointRecord(rows, point_format))
+            for name in names.values():
+                Path(scratch, name).replace(folder / name)
+        return names
+
+    def _batches(self, progress: Progress) -> Iterator[Points]:
+        self.counts[:] = 0
+        yield from filter(len, self.cloud.batches(Detail.ALL, progress))
+        if not self.counts.any():
+            raise no_overlap(self.cloud, self.scene.geometries)
+
+    def _members(self, points: Points) -> Iterator[tuple[int, Array]]:
+        """Each polygon that holds some of the points, its outline included, with their positions. Largest first."""
+        x, y = (points.coordinate(row) for row in self.cloud.matrix[:2])
+        keys = (np.floor(y / self._bin_size[1]).astype(np.int64) << 32) + np.floor(x / self._bin_size[0]).astype(
+            np.int64
+        )
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=keys[order[0]] - 1))
+        corners = np.column_stack(split_keys(keys[order[starts]])[::-1])
+        boxes = shapely.box(*((corners - 0.01) * self._bin_size).T, *((corners + 1.01) * self._bin_size).T)
+        in_bins = np.split(order, starts[1:])
+        bins, polygons = self._tree.query(boxes)
+        for position in sorted(set(polygons.tolist()), key=self._largest_first.__getitem__):
+            outline, near = self._outlines[position], bins[polygons == position]
+            is_within = shapely.contains_properly(outline, boxes[near])
+            members = [in_bins[number] for number in near[is_within]]
+            if crossed := [in_bins[number] for number in near[~is_within & shapely.intersects(outline, boxes[near])]]:
+                candidates = np.concatenate(crossed)
+                members.append(candidates[shapely.intersects_xy(outline, x[candidates], y[candidates])])
+            if count := sum(map(len, members)):
+                self.counts[position] += count
+                yield position, np.concatenate(members)

@@ -1,0 +1,81 @@
+"""Clouds saved as text: XYZ, CSV and PTS."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from shapely import STRtree
+
+from ..errors import SpatialLLMError
+from ..geodesy import Array
+from ..number_table import NumberTable, open_table
+from .points import CloudFile, Detail, Points
+
+ALIASES = {
+    "X": ("x", "easting", "east", "e", "lon", "long", "longitude"),
+    "Y": ("y", "northing", "north", "n", "lat", "latitude"),
+    "Z": ("z", "elevation", "elev", "height", "h", "altitude", "alt"),
+    "red": ("r", "diffuse_red"),
+    "green": ("g", "diffuse_green"),
+    "blue": ("b", "diffuse_blue"),
+    "return_number": ("returnnumber",),
+    "number_of_returns": ("numberofreturns",),
+    "gps_time": ("gpstime",),
+}
+_STANDARD = {alias: name for name, aliases in ALIASES.items() for alias in aliases}
+
+
+def standard_names(columns: list[str]) -> list[str]:
+    """laspy's names for columns such as `Easting (m)`, `R` or CloudCompare's `scalar_Classification`."""
+    names: list[str] = []
+    for number, column in enumerate(columns):
+        bare = re.sub(r"\W+", "_", re.sub(r"^scalar_|\s*[(\[].*", "", column.lower())).strip("_")
+        name = _STANDARD.get(bare, bare)
+        names.append(name if name and name not in names else f"field_{number + 1}")
+    return names
+
+
+def placed_points(record: Array) -> Points:
+    """The points of a structured array, less those that a scanner marked as missing."""
+    placed = np.isfinite(record["X"] + record["Y"] + record["Z"])
+    return Points(record if placed.all() else record[placed], frozenset(record.dtype.names or ()))
+
+
+def read_columns(table: NumberTable, columns: dict[str, int], limit: int | None = None) -> Iterator[Points]:
+    layout = np.dtype([(name, float) for name in columns])
+    for rows in table.read(list(columns.values()), limit=limit):
+        yield placed_points(np.ascontiguousarray(rows).view(layout)[:, 0])
+
+
+class TextFile(CloudFile):
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.table = open_table(path, least_numbers=3)
+        numeric = self.table.numeric_columns
+        if self.table.names:
+            names = standard_names(self.table.names)
+            self.columns = {names[column]: column for column in numeric if column < len(names)}
+        else:
+            self.columns = dict(zip(self._names_by_position(), numeric, strict=True))
+        self.names = frozenset(self.columns)
+        if not {"X", "Y", "Z"} <= self.names:
+            raise SpatialLLMError(
+                f"The header of {path.name} does not name the columns X, Y and Z. Rename them, or remove the header."
+            )
+        self.count = path.stat().st_size // (len(" ".join(self.table.first_row)) + 1)
+
+    def _names_by_position(self) -> list[str]:
+        """x y z, then perhaps an intensity, then perhaps a colour."""
+        sample = next(self.table.read(self.table.numeric_columns, 1000))
+        names = ["X", "Y", "Z", *(f"field_{column + 1}" for column in range(3, sample.shape[1]))]
+        if (
+            len(names) >= 6
+            and (rgb := sample[:, (start := 4 if len(names) == 7 else 3) : start + 3]).min() >= 0
+            and not (rgb % 1).any()
+        ):
+            names[start : start + 3] = ["red", "green", "blue"]
+        return names
+
+    def read(self, detail: Detail, wanted: STRtree | None = None) -> Iterator[Points]:
+        return read_columns(self.table, self.columns)

@@ -1,0 +1,51 @@
+"""Reading and writing files so that a failed run loses nothing."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from .errors import SpatialLLMError
+
+RESOURCES = Path(__file__).resolve().parent.parent / "resources"
+MAX_JSON_BYTES = 2**30
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft of `path`, which takes its place only if the block ends well. So do the files written beside it."""
+    if path.with_name(f"{path.name}-wal").exists():
+        raise SpatialLLMError(
+            f"{path.name} is open for editing, or was not closed properly. Close it, or choose another name."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".spatialllm-", dir=path.parent) as folder:
+        draft = Path(folder, path.name)
+        yield draft
+        for written in Path(folder).iterdir():
+            written.replace(path.with_name(written.name))
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, ensure_ascii=False, indent=1) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > MAX_JSON_BYTES:
+        raise SpatialLLMError(f"{path.name} is over the limit of 1 GB for a JSON file. Use a smaller area.")
+    try:
+        return json.loads(path.read_bytes(), parse_constant=lambda _: None)
+    except ValueError as error:
+        raise SpatialLLMError(f"{path.name} is not valid JSON: {error}.") from error
+    except RecursionError as error:
+        raise SpatialLLMError(f"{path.name} is nested too deeply to be one of our files.") from error
+
+
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode

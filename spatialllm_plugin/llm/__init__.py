@@ -1,0 +1,1 @@
+"""Language models: providers, the asking loop and evaluation."""

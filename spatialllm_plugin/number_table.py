@@ -1,0 +1,97 @@
+"""Columns of numbers in a text file, however it was saved."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from .errors import SpatialLLMError
+from .geodesy import Array
+
+SAMPLE_LINES = 200
+MAX_LINE = 65_536
+# In this order, so that a decimal comma is not taken for a separator. None is any run of blanks.
+SEPARATORS = (";", "\t", "|", None, ",")
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan", re.I)
+_CONTENT = re.compile(r"\s*[^#\s]")
+_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True)
+class NumberTable:
+    path: Path
+    first_line: int  # of the data, from 0
+    separator: str | None
+    names: list[str] | None  # in lower case; None without a header
+    first_row: list[str]
+
+    @property
+    def numeric_columns(self) -> list[int]:
+        return [column for column, cell in enumerate(self.first_row) if _NUMBER.fullmatch(cell)]
+
+    def read(self, columns: list[int], rows_at_once: int = 100_000, limit: int | None = None) -> Iterator[Array]:
+        with _open(self.path) as file:
+            lines = islice(file, self.first_line, limit and self.first_line + limit)
+            start = self.first_line
+            while block := list(islice(lines, rows_at_once)):
+                yield self._parse(block, start, columns)
+                start += len(block)
+
+    def _parse(self, block: list[str], start: int, columns: list[int]) -> Array:
+        try:
+            return self._numbers(block, columns)
+        except ValueError:
+            for number, line in enumerate(block, start + 1):
+                try:
+                    self._numbers([line], columns)
+                except ValueError as error:
+                    raise SpatialLLMError(
+                        f"Line {number} of {self.path.name} lacks a number that the lines above have: "
+                        f"'{line.strip()[:80]}'. Mend or remove it."
+                    ) from error
+            raise
+
+    def _numbers(self, lines: Iterable[str], columns: list[int]) -> Array:
+        rows = [line if self.separator == "," else line.replace(",", ".") for line in lines if _is_row(line)]
+        if not rows:
+            return np.empty((0, len(columns)))
+        return np.loadtxt(rows, delimiter=self.separator, usecols=columns, quotechar='"', comments=None, ndmin=2)
+
+
+def open_table(path: Path, least_numbers: int) -> NumberTable:
+    """Find where the rows of at least so many numbers start, what separates them, and their header."""
+    with _open(path) as file:
+        sample = [file.readline(MAX_LINE) for _ in range(SAMPLE_LINES)]
+    for number, line in enumerate(sample):
+        for separator in SEPARATORS if _is_row(line) else ():
+            row = _split(line, separator)
+            if separator is None and any(cell.endswith(",") for cell in row):
+                continue
+            if sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= least_numbers:
+                above = [text for text in sample[:number] if _WORD.search(text)]
+                names = _split(above[-1].lstrip("#/ ").lower(), separator) if above else []
+                is_header = len(names) >= len([cell for cell in row if cell])
+                return NumberTable(path, number, separator, names if is_header else None, row)
+    raise SpatialLLMError(
+        f"{path.name} has no row of {least_numbers} or more numbers in its first {SAMPLE_LINES} lines. "
+        "Save it as UTF-8 text with one point a line."
+    )
+
+
+def _open(path: Path) -> TextIO:
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def _is_row(line: str) -> bool:
+    """Not a comment, a blank line, or a spreadsheet's row of bare separators."""
+    return bool(_CONTENT.match(line) and _WORD.search(line))
+
+
+def _split(line: str, separator: str | None) -> list[str]:
+    cells = line.split() if separator is None else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip().strip('"') for cell in cells]

@@ -1,0 +1,1 @@
+"""Objects, map import, relations, the SSD file and its prompt text."""

@@ -1,0 +1,93 @@
+"""A path as the roads that it follows and as turn-by-turn steps."""
+
+from itertools import groupby
+from typing import Any
+
+import numpy as np
+import shapely
+
+from ..geodesy import Array, bearings_and_distances, wind
+from .atlas import Atlas, brief
+from .paths import OFF_ROAD, Path
+
+SHORTEST_STRETCH_M = 1.0  # less is a road that the path only crosses
+LANDMARK_M = 40.0
+HEADING_M = 15.0  # a heading is taken over this length, so that a kink is no turn
+
+
+def stretches(path: Path) -> list[tuple[int, float, float]]:
+    """Each run along one road: its position, and where on the path it starts and ends, in metres."""
+    along = np.concatenate([[0], path.lengths.cumsum()])
+    starts = np.flatnonzero(np.diff(path.roads, prepend=-99))
+    runs = zip(path.roads[starts].tolist(), along[starts].tolist(), along[[*starts[1:], -1]].tolist(), strict=True)
+    return [(road, start, end) for road, start, end in runs if end - start >= SHORTEST_STRETCH_M]
+
+
+def roads_in_order(atlas: Atlas, path: Path) -> list[dict[str, Any]]:
+    on_roads = (run for run in stretches(path) if run[0] >= 0)
+    return [
+        brief(atlas.objects[road]) | {"length_m": round(sum(end - start for _, start, end in runs), 1)}
+        for road, runs in groupby(on_roads, key=lambda run: run[0])
+    ]
+
+
+def steps(atlas: Atlas, path: Path) -> list[dict[str, Any]]:
+    """One step for each change of road name, with the turn into it and a named object near that turn."""
+
+    def called(run: tuple[int, float, float]) -> str | None:
+        item = atlas.objects[run[0]]
+        return None if run[0] == OFF_ROAD else item.name or f"unnamed {item.fclass or 'road'}"
+
+    runs = [run for run in stretches(path) if run[0] >= 0 or run[0] == OFF_ROAD]
+    legs = [(name, next(group)[1]) for name, group in groupby(runs, key=called)]
+    if not legs:
+        return []
+    along = np.concatenate([[0], path.lengths.cumsum()])
+    starts = np.array([start for _, start in legs])
+    ends = np.append(starts[1:], along[-1])
+
+    def points_at(metres: Array) -> Array:
+        return np.column_stack([np.interp(metres, along, axis) for axis in path.points.T])
+
+    def headings(first: Array, second: Array) -> Array:
+        return bearings_and_distances(*(atlas.scene.plane.to_lonlat(points_at(metres)) for metres in (first, second)))[
+            0
+        ]
+
+    entering, leaving = (
+        headings(starts, np.minimum(starts + HEADING_M, ends)),
+        headings(np.maximum(ends - HEADING_M, starts), ends),
+    )
+    turns = ["start", *map(_turn, entering[1:] - leaving[:-1])]
+    return [
+        {"turn": turn, "road": name or "off road", "heading": wind(heading), "length_m": round(length)} | landmark
+        for (name, _), turn, heading, length, landmark in zip(
+            legs, turns, entering, (ends - starts).tolist(), _landmarks(atlas, points_at(starts)), strict=True
+        )
+    ]
+
+
+def _turn(degrees: float) -> str:
+    change = (degrees + 180) % 360 - 180
+    side = "right" if change > 0 else "left"
+    if abs(change) < 20:
+        return "straight on"
+    return f"bear {side}" if abs(change) < 50 else side if abs(change) < 150 else "turn back"
+
+
+def _landmarks(atlas: Atlas, corners: Array) -> list[dict[str, Any]]:
+    points = shapely.points(corners)
+    corner, near = atlas.tree.query(shapely.box(*(corners - LANDMARK_M).T, *(corners + LANDMARK_M).T))
+    named = [
+        bool(item.name) and (item.kind == "point" or item.is_building)
+        for item in map(atlas.objects.__getitem__, near.tolist())
+    ]
+    corner, near = corner[named], near[named]
+    gaps = shapely.distance(points[corner], atlas.scene.shapes[near])
+    found: list[dict[str, Any]] = [{} for _ in corners]
+    for pair in np.argsort(-gaps):
+        if gaps[pair] <= LANDMARK_M:
+            found[corner[pair]] = {
+                "landmark": {"id": atlas.objects[near[pair]].id, "name": atlas.objects[near[pair]].name}
+            }
+    return found
