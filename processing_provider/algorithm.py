@@ -81,8 +81,11 @@ class Algorithm(QgsProcessingAlgorithm):
     def prepareAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> bool:
-        with _reporting():
+        self._job: Job | Exception
+        try:
             self._job = Job(self, parameters, context)
+        except Exception as error:
+            self._job = error  # raised from here, QGIS would only log it
         return True
 
     def processAlgorithm(
@@ -91,6 +94,8 @@ class Algorithm(QgsProcessingAlgorithm):
         job = self._job
         del self._job
         with _reporting():
+            if isinstance(job, Exception):
+                raise job
             job.start(context, feedback)
             return self.execute(job)
 

@@ -4,13 +4,26 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from shutil import rmtree
 from typing import Any
+from uuid import uuid4
 
 from .errors import SpatialLLMError
 
 RESOURCES = Path(__file__).resolve().parent.parent / "resources"
 MAX_JSON_BYTES = 2**30
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """On the same disk as the output, so that a file can be moved out of it in one step."""
+    # Not `TemporaryDirectory`: on Windows, files keep its owner-only permissions when they are moved out.
+    folder = parent / f".spatialllm-{uuid4().hex[:8]}"
+    folder.mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -20,11 +33,9 @@ def replacing(path: Path) -> Iterator[Path]:
         raise SpatialLLMError(
             f"{path.name} is open for editing, or was not closed properly. Close it, or choose another name."
         )
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".spatialllm-", dir=path.parent) as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        for written in Path(folder).iterdir():
+    with scratch_folder(path.parent) as folder:
+        yield folder / path.name
+        for written in folder.iterdir():
             written.replace(path.with_name(written.name))
 
 

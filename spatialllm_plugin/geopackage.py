@@ -1,6 +1,8 @@
 """Write layers into a GeoPackage: all of them or none, keeping the file's other layers."""
 
+import sqlite3
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +10,14 @@ from typing import Any
 import shapely
 from osgeo import gdal, ogr, osr
 
-from .files import replacing
+from .errors import SpatialLLMError
+from .files import replacing, scratch_folder
 from .gdal_errors import gdal_errors
 from .progress import SILENT, Progress
 from .scene.fields import FIELDS, LAYER_FIELDS, LAYER_NAMES, to_cell
 from .scene.objects import Scene
 
+SQLITE_BUSY, SQLITE_LOCKED = 5, 6
 GEOMETRY_TYPES = {"polygon": ogr.wkbMultiPolygon, "line": ogr.wkbMultiLineString, "point": ogr.wkbPoint}
 FIELD_TYPES = {float: ogr.OFTReal, int: ogr.OFTInteger}
 # The table from which QGIS takes a layer's default style.
@@ -53,27 +57,39 @@ def scene_layers(scene: Scene, styles: Mapping[str, str]) -> list[Layer]:
 
 def write_layers(path: Path, layers: list[Layer], progress: Progress = SILENT) -> None:
     with gdal_errors(f"The GeoPackage {path} cannot be written"):
-        if path.exists() and path.stat().st_size:
-            _fill(gdal.OpenEx(str(path), gdal.OF_VECTOR | gdal.OF_UPDATE, ["GPKG"]), layers, progress)
-        else:
+        if not (path.exists() and path.stat().st_size):
             with replacing(path) as draft:
                 _fill(gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown), layers, progress)
+            return
+        # The file may be open in QGIS, so it is not replaced: the finished draft goes back in one transaction.
+        with scratch_folder(path.parent) as folder:
+            _copy_database(path, draft := folder / path.name)
+            _fill(gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE, ["GPKG"]), layers, progress)
+            _copy_database(draft, path)
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    def refuse_if_locked(status: int, *_: int) -> None:
+        if status in (SQLITE_BUSY, SQLITE_LOCKED):
+            raise sqlite3.OperationalError("another program is using it")
+
+    try:
+        with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+            reader.backup(writer, progress=refuse_if_locked)
+    except sqlite3.Error as error:
+        raise SpatialLLMError(f"{target.name} cannot be written: {error}. Close it, or choose another name.") from error
 
 
 def _fill(dataset: Any, layers: list[Layer], progress: Progress) -> None:
     try:
         dataset.StartTransaction()
-        try:
-            for number, layer in enumerate(layers):
-                _write_layer(dataset, layer, progress.part(number / len(layers), (number + 1) / len(layers)))
-            for layer in layers:
-                if layer.style:
-                    _write_style(dataset, layer.name, layer.style)
-        except BaseException:
-            dataset.RollbackTransaction()
-            raise
-        dataset.CommitTransaction()
+        for number, layer in enumerate(layers):
+            _write_layer(dataset, layer, progress.part(number / len(layers), (number + 1) / len(layers)))
+        for layer in layers:
+            if layer.style:
+                _write_style(dataset, layer.name, layer.style)
     finally:
+        dataset.CommitTransaction()  # after a failure too: GDAL cannot roll back a replaced layer, and this is a draft
         dataset.Close()
 
 

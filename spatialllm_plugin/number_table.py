@@ -75,7 +75,7 @@ def open_table(path: Path, least_numbers: int) -> NumberTable:
             if sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= least_numbers:
                 above = [text for text in sample[:number] if _WORD.search(text)]
                 names = _split(above[-1].lstrip("#/ ").lower(), separator) if above else []
-                is_header = len(names) >= len([cell for cell in row if cell])
+                is_header = len(names) >= len(list(filter(None, row))) and not any(map(_NUMBER.fullmatch, names))
                 return NumberTable(path, number, separator, names if is_header else None, row)
     raise SpatialLLMError(
         f"{path.name} has no row of {least_numbers} or more numbers in its first {SAMPLE_LINES} lines. "

@@ -43,7 +43,7 @@ def building_figures(readings: list[Reading], area_m2: float) -> dict[str, Any]:
         sum(reading.hidden for reading in readings) / covered,
     )
     if roof_share(readings) < LEAST_ROOF_SHARE or hidden > 1 - LEAST_ROOF_SHARE:
-        notes.append(CloudNote.NOTHING_STANDS if bare > 0.5 else CloudNote.NO_ROOF)
+        notes.append(CloudNote.NOTHING_STANDS if bare > 0.25 else CloudNote.NO_ROOF)
         return figures
     roof = np.concatenate([reading.roof for reading in readings])
     figures["height_m"] = round(quantile(roof, ROOF_SHARE) - ground_m, 2)

@@ -23,7 +23,7 @@ def colour_name(red: int, green: int, blue: int) -> str:
     if value < 0.18:
         return "black"
     # Shade and sky tint grey roofs, more so the darker they are.
-    if saturation < 0.16 or saturation * value < 0.09:
+    if saturation < 0.16 or (saturation < 0.25 and value < 0.6):
         return "white" if value > 0.8 else "grey"
     word = next(word for limit, word in HUES if hue * 360 <= limit)
     if word in ("orange", "yellow") and saturation < 0.35 and value > 0.6:

@@ -58,7 +58,7 @@ def marked_ground(patch: Patch) -> Array:
 def ground_level(patch: Patch, cells: Array) -> Array:
     """Half way between top and low where both are ground, since the lowest of several points is biased."""
     low, spread = patch.low[cells], patch.top[cells] - patch.low[cells]
-    return low + np.where(np.abs(spread) < TOLERANCE_M, spread / 2, 0)
+    return low + np.where(np.abs(spread) < TOLERANCE_M * patch.step, spread / 2, 0)
 
 
 def ring_plane(patch: Patch, ground: Array, footprint: Array, reach_m: float) -> Plane | None:

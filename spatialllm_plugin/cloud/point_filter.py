@@ -13,7 +13,8 @@ from .points import Points
 Filter = float | str | tuple[Any, ...]
 
 OPERATORS: dict[str, Callable[..., Any]] = {
-    "AND": np.logical_and, "OR": np.logical_or, "NOT": np.logical_not, "IN": lambda value, *listed: np.isin(value, listed),
+    "AND": np.logical_and, "OR": np.logical_or, "NOT": np.logical_not,
+    "IN": lambda value, *listed: np.isin(value, listed),
     "=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,
     "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "//": operator.floordiv,
     "%": np.fmod, "^": operator.pow, "NEGATE": operator.neg,

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import laspy
 import numpy as np
 import shapely
 
 from ..errors import SpatialLLMError
+from ..files import scratch_folder
 from ..geodesy import Array
 from ..progress import SILENT, Progress
 from ..scene.objects import Scene, unique_ids
@@ -61,8 +61,7 @@ class Segmenter:
         point_format = layout.header.point_format
         # Lower case, because file systems may not tell cases apart.
         stems = unique_ids([re.sub(r"[^\w-]+", "_", item.id.lower())[:60] for item in self.scene.objects])
-        folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".spatialllm-", dir=folder) as scratch:
+        with scratch_folder(folder) as scratch:
             for points in self._batches(progress.part(0, 0.6)):
                 rows = layout.convert(points).array
                 for position, members in self._members(points):

@@ -1,7 +1,5 @@
 """What to tell the user about an exception."""
 
-import sys
-
 from ..errors import SpatialLLMError
 from ..web import Busy
 
@@ -23,7 +21,7 @@ def explain(error: BaseException) -> str | None:
     if isinstance(error, (SpatialLLMError, Busy)):
         return str(error)
     if isinstance(error, ModuleNotFoundError) and (package := PACKAGES.get((error.name or "").partition(".")[0])):
-        return f'This needs the Python package {package}. Install it for QGIS\'s Python {sys.version.split()[0]}: pip install "{package}"'
+        return f'This needs a Python package that QGIS lacks. In its Python environment, run: pip install "{package}"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):

@@ -115,7 +115,7 @@ class Asker:
         progress: Progress,
         on_text: Callable[[str], None] | None,
     ) -> None:
-        was_corrected, draft = False, ""
+        was_corrected, was_paused, draft = False, False, ""
         for round_number in range(1, self.options.max_rounds + 1):
             progress.step(1 - 1 / round_number)
             is_last = (
@@ -137,8 +137,11 @@ class Asker:
             reply = self._reply(replace(request, may_call_tools=not is_last), answer, progress, on_text)
             message = reply.message
             # Some models give their answer together with the drawing, and have little to add afterwards.
-            answer.text = (f"{draft}\n\n{message.text}" if len(draft) > len(message.text) else message.text).strip()
+            answer.text = (
+                f"{draft}\n\n{message.text}" if was_paused or len(draft) > len(message.text) else message.text
+            ).strip()
             unknown = [object_id for object_id in answer.cited_ids if not toolbox.knows(object_id)]
+            was_paused = reply.stop is Stop.PAUSE
             if reply.stop in STOP_NOTES:
                 answer.notes.append(STOP_NOTES[reply.stop])
                 return
@@ -152,7 +155,7 @@ class Asker:
                     )
                 ]
                 draft = answer.text if all(call.name == SHOW for call in message.calls) else ""
-            elif reply.stop is Stop.PAUSE:
+            elif was_paused:
                 follow_up, draft = [], answer.text
             elif unknown and not was_corrected:
                 follow_up, was_corrected, draft = (
@@ -186,7 +189,7 @@ def _smaller(options: Options, request: Request, error: PromptTooLong) -> Option
     if budget >= SMALLEST_BUDGET:
         return replace(options, budget=budget)
     if options.use_tools:
-        return replace(options, use_tools=False)
+        return _smaller(replace(options, use_tools=False), replace(request, tools=()), error)
     raise SpatialLLMError(
         f"{error} The model's context is too small for this scene. Raise it (in Ollama: "
         "OLLAMA_CONTEXT_LENGTH), or choose another model."

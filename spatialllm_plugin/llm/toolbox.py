@@ -104,7 +104,5 @@ class Toolbox:
             else:
                 unknown.append(key)
         if unknown:
-            return {
-                "error": f"These do not exist and were not drawn: {', '.join(unknown)}. Use ids from the scene or shapes from tool results."
-            }
+            return {"error": f"Unknown, and not drawn: {', '.join(unknown)}. Use the scene's ids or the tools' shapes."}
         return {"drawn": len(items)}

@@ -21,7 +21,10 @@ MAX_BYTES = 2**30
 TIMEOUT_S = 180
 FIRST_WAIT_S = 15.0
 # Tagged nodes, ways and multipolygons, with the nodes that they are made of. `out` sorts them as GDAL needs.
-QUERY = '[out:xml][timeout:{timeout}][bbox:{1},{0},{3},{2}];(node[~"."~"."];way;relation["type"="multipolygon"];);(._;>;);out body;'
+QUERY = """[out:xml][timeout:{timeout}];
+(node[~"."~"."]({box}); way({box}); relation["type"="multipolygon"]({box}););
+(._; >;);
+out body;"""
 _REMARK = re.compile(r"<remark>(.*?)</remark>", re.S)
 _PAGE_ERROR = re.compile(r"Error</strong>:(.*?)</p>", re.S)
 
@@ -36,7 +39,7 @@ def download(
             f"The extent covers {area_km2:,.0f} km², and the limit is {MAX_AREA_KM2}. "
             "Zoom in, or import a regional extract."
         )
-    query = QUERY.format(*(f"{value:.7f}" for value in bbox), timeout=TIMEOUT_S)
+    query = QUERY.format(box="{1:.7f},{0:.7f},{3:.7f},{2:.7f}".format(*bbox), timeout=TIMEOUT_S)
     with TemporaryDirectory(prefix="spatialllm-") as folder:
         path = Path(folder, "OpenStreetMap.osm")
         with_retries(lambda: _save(_chunks(server, query, proxy), path, progress), progress, FIRST_WAIT_S)

@@ -16,8 +16,8 @@ CLASS_KEYS = (
 KEPT_KEYS = frozenset({
     *CLASS_KEYS, "name:en", "alt_name", "old_name", "short_name", "official_name", "ref", "address", "levels", "height",
     "opening_hours", "cuisine", "religion", "capacity", "wheelchair", "roof:shape", "roof:colour", "building:material",
-    "oneway", "oneway:bicycle", "junction", "bridge", "tunnel", "layer", "maxspeed", "lanes", "surface", "lit", "access",
-    "foot", "bicycle", "motor_vehicle",
+    "oneway", "oneway:bicycle", "junction", "bridge", "tunnel", "layer", "maxspeed", "lanes", "surface", "lit",
+    "access", "foot", "bicycle", "motor_vehicle",
 })  # fmt: skip
 _RENAMED = {"building:levels": "levels", "building_levels": "levels", "floors": "levels", "name_en": "name:en"}
 # Geofabrik's letters for the values of OpenStreetMap.

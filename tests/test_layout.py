@@ -1,0 +1,66 @@
+"""The direction of imports, and what loading the plugin costs."""
+
+import ast
+import subprocess
+import sys
+from importlib.util import resolve_name
+
+import pytest
+from support import ROOT
+
+QT = ("qgis", "PyQt5", "PyQt6", "processing")
+FORBIDDEN = {
+    "spatialllm_plugin/host": ("spatialllm.ui", "spatialllm.processing_provider", "PyQt5", "PyQt6"),
+    "spatialllm_plugin": ("spatialllm.ui", "spatialllm.processing_provider", "spatialllm.spatialllm_plugin.host", *QT),
+    "processing_provider": ("spatialllm.ui", "PyQt5", "PyQt6"),
+    "ui": ("spatialllm.processing_provider", "PyQt5", "PyQt6"),
+}
+
+
+def imports(path):
+    package = ".".join(("spatialllm", *path.relative_to(ROOT).parent.parts))
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    rules = {path: banned for folder, banned in reversed(FORBIDDEN.items()) for path in (ROOT / folder).rglob("*.py")}
+    assert len(rules) > 50
+    wrong = [
+        (path.name, name)
+        for path, banned in rules.items()
+        for name in imports(path)
+        if f"{name}.".startswith(tuple(f"{ban}." for ban in banned))
+    ]
+    assert wrong == []
+
+
+def test_the_provider_loads_without_optional_libraries_and_names_what_is_missing(town):
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys("shapely pyproj scipy laspy lazrs rapidfuzz markdown_it anthropic requests".split()))
+from qgis.core import *
+app = QgsApplication([], False)
+import spatialllm
+plugin = spatialllm.classFactory(None)
+plugin.initProcessing()
+algorithm = app.processingRegistry().createAlgorithmById("spatialllm:importmap")
+values = {{"MAP": {town["MAP"]!r}, "OUTPUT": "TEMPORARY_OUTPUT"}}
+try:
+    algorithm.run(values, QgsProcessingContext(), QgsProcessingFeedback(), catchExceptions=False)
+except QgsProcessingException as error:
+    print(error, flush=True)
+"""
+    assert (
+        'pip install "shapely' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    )
+
+
+@pytest.mark.parametrize("module", ["cloud.measure", "tools", "llm.asking"])
+def test_the_core_runs_without_qgis(module):
+    script = f"import sys; sys.modules['qgis'] = None; import spatialllm.spatialllm_plugin.{module}"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
