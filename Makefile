@@ -1,13 +1,16 @@
 RUN := scripts/in-env
 export QUESTION PROVIDER MODEL BASE_URL
 
-.PHONY: demo test lint format env
+.PHONY: demo test test-live lint format env
 
 demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 	@$(RUN) python scripts/demo.py
 
 test: env
 	$(RUN) pytest -n auto --dist loadfile
+
+test-live: env  ## Asks a real local model; downloads 4 GB
+	tests/live/with-ollama $(RUN) pytest -m live -s
 
 lint: env
 	$(RUN) ruff check .

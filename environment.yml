@@ -10,6 +10,7 @@ dependencies:
   - laspy
   - lazrs-python
   - numpy
+  - orjson
   - markdown-it-py
   - pyproj
   - rapidfuzz

@@ -15,6 +15,7 @@ from qgis.core import (
 )
 from qgis.PyQt.QtGui import QIcon
 
+from ..spatialllm_plugin.collector import collector_paused
 from ..spatialllm_plugin.errors import Cancelled
 from ..spatialllm_plugin.host.faults import explain
 from ..spatialllm_plugin.host.text import plugin_icon, tr
@@ -93,7 +94,7 @@ class Algorithm(QgsProcessingAlgorithm):
     ) -> Results:
         job = self._job
         del self._job
-        with _reporting():
+        with _reporting(), collector_paused():
             if isinstance(job, Exception):
                 raise job
             job.start(context, feedback)

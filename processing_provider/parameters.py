@@ -52,7 +52,7 @@ def choice(name: str, title: str, options: Iterable[str], default: str | None = 
 
 
 def file(name: str, title: str, kinds: str = "", optional: bool = False) -> Any:
-    return QgsProcessingParameterFile(name, title, optional=optional, fileFilter=kinds and f"{kinds};;All files (*.*)")
+    return QgsProcessingParameterFile(name, title, optional=optional, fileFilter=f"{kinds};;All files (*)".lstrip(";"))
 
 
 def file_output(name: str, title: str, kinds: str, optional: bool = False, by_default: bool = False) -> Any:

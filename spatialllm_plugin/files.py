@@ -59,4 +59,7 @@ def read_json(path: Path) -> Any:
         raise SpatialLLMError(f"{path.name} is nested too deeply to be one of our files.") from error
 
 
-compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+def compact_json(content: object) -> str:
+    import orjson  # ten times as fast as `json`, which counts when a city is written
+
+    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).decode()

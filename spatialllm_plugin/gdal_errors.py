@@ -1,5 +1,6 @@
 """GDAL's faults as our own, without changing how GDAL behaves for other plugins."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,5 +14,5 @@ def gdal_errors(what_failed: str) -> Iterator[None]:
     try:
         with gdal.ExceptionMgr(), ogr.ExceptionMgr(), osr.ExceptionMgr():
             yield
-    except RuntimeError as error:
+    except (RuntimeError, sqlite3.Error) as error:
         raise SpatialLLMError(f"{what_failed}: {error}") from error

@@ -25,8 +25,9 @@ def wind(bearing_deg: float) -> str:
 def bearings_and_distances(origins: ArrayLike, targets: ArrayLike) -> tuple[Array, Array]:
     """Where each lon/lat target lies as seen from its origin, in degrees from north and in metres."""
     start, end = np.broadcast_arrays(np.reshape(origins, (-1, 2)), np.reshape(targets, (-1, 2)))
-    bearings, _, distances = GEOD.inv(*start.T.tolist(), *end.T.tolist())
-    return np.mod(bearings, 360), np.array(distances)
+    columns = np.hstack([start, end]).T
+    bearings, _, distances = GEOD.inv(*(columns if len(start) > 1 else columns.tolist()))
+    return np.mod(bearings, 360), np.asarray(distances)
 
 
 @lru_cache(maxsize=32)

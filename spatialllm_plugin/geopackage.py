@@ -1,6 +1,7 @@
 """Write layers into a GeoPackage: all of them or none, keeping the file's other layers."""
 
 import sqlite3
+import struct
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,7 +11,6 @@ from typing import Any
 import shapely
 from osgeo import gdal, ogr, osr
 
-from .errors import SpatialLLMError
 from .files import replacing, scratch_folder
 from .gdal_errors import gdal_errors
 from .progress import SILENT, Progress
@@ -56,7 +56,7 @@ def scene_layers(scene: Scene, styles: Mapping[str, str]) -> list[Layer]:
 
 
 def write_layers(path: Path, layers: list[Layer], progress: Progress = SILENT) -> None:
-    with gdal_errors(f"The GeoPackage {path} cannot be written"):
+    with gdal_errors(f"The GeoPackage {path} cannot be written"), gdal.config_option("OGR_SQLITE_SYNCHRONOUS", "OFF"):
         if not (path.exists() and path.stat().st_size):
             with replacing(path) as draft:
                 _fill(gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown), layers, progress)
@@ -71,49 +71,71 @@ def write_layers(path: Path, layers: list[Layer], progress: Progress = SILENT) -
 def _copy_database(source: Path, target: Path) -> None:
     def refuse_if_locked(status: int, *_: int) -> None:
         if status in (SQLITE_BUSY, SQLITE_LOCKED):
-            raise sqlite3.OperationalError("another program is using it")
+            raise sqlite3.OperationalError("another program is using it; close it there")
 
-    try:
-        with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
-            reader.backup(writer, progress=refuse_if_locked)
-    except sqlite3.Error as error:
-        raise SpatialLLMError(f"{target.name} cannot be written: {error}. Close it, or choose another name.") from error
+    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+        reader.backup(writer, progress=refuse_if_locked)
 
 
 def _fill(dataset: Any, layers: list[Layer], progress: Progress) -> None:
-    try:
-        dataset.StartTransaction()
-        for number, layer in enumerate(layers):
-            _write_layer(dataset, layer, progress.part(number / len(layers), (number + 1) / len(layers)))
+    """GDAL makes the tables and their indexes. The rows go in through SQLite, which is four times as fast."""
+    path = dataset.GetDescription()
+    with dataset:
         for layer in layers:
+            _create_table(dataset, layer)
             if layer.style:
                 _write_style(dataset, layer.name, layer.style)
-    finally:
-        dataset.CommitTransaction()  # after a failure too: GDAL cannot roll back a replaced layer, and this is a draft
-        dataset.Close()
+    with closing(sqlite3.connect(path)) as database, database:
+        database.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = OFF")  # it is only a draft
+        for number, layer in enumerate(layers):
+            _insert_rows(database, layer, progress.part(number / len(layers), (number + 1) / len(layers)))
+    with gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_UPDATE) as filled:
+        for layer in layers:
+            filled.ReleaseResultSet(filled.ExecuteSQL(f"SELECT CreateSpatialIndex('{layer.name}', 'geom')"))
 
 
-def _write_layer(dataset: Any, layer: Layer, progress: Progress) -> None:
-    geometry_type = GEOMETRY_TYPES[layer.kind]
-    if (shapely.get_type_id(layer.geometries) == shapely.GeometryType.MULTIPOINT).any():
-        geometry_type = ogr.wkbMultiPoint
+def _geometry_type(layer: Layer) -> int:
+    has_multipoints = (shapely.get_type_id(layer.geometries) == shapely.GeometryType.MULTIPOINT).any()
+    return ogr.wkbMultiPoint if has_multipoints else GEOMETRY_TYPES[layer.kind]
+
+
+def _create_table(dataset: Any, layer: Layer) -> None:
     crs = osr.SpatialReference()
     crs.SetFromUserInput(layer.crs)
     crs.SetAxisMappingStrategy(osr.OAMS_TRADITIONAL_GIS_ORDER)
-    table = dataset.CreateLayer(
-        layer.name, crs, geometry_type, ["OVERWRITE=YES", "GEOMETRY_NAME=geom", f"DESCRIPTION={layer.description}"]
-    )
+    options = ["OVERWRITE=YES", "GEOMETRY_NAME=geom", "SPATIAL_INDEX=NO", f"DESCRIPTION={layer.description}"]
+    table = dataset.CreateLayer(layer.name, crs, _geometry_type(layer), options)
     for name, kind in layer.fields.items():
         table.CreateField(ogr.FieldDefn(name, FIELD_TYPES.get(kind, ogr.OFTString)))
+    table.SyncToDisk()
 
-    definition, columns = table.GetLayerDefn(), {name: index for index, name in enumerate(layer.fields)}
-    for row, wkb in zip(progress.each(layer.rows), shapely.to_wkb(layer.geometries), strict=True):
-        feature = ogr.Feature(definition)
-        for name, value in row.items():
-            if name in columns and value is not None:
-                feature.SetFieldString(columns[name], str(to_cell(value)))
-        feature.SetGeometryDirectly(ogr.ForceTo(ogr.CreateGeometryFromWkb(wkb), geometry_type))
-        table.CreateFeature(feature)
+
+def _insert_rows(database: sqlite3.Connection, layer: Layer, progress: Progress) -> None:
+    if not layer.rows:
+        return
+    (crs_id,) = database.execute("SELECT srs_id FROM gpkg_contents WHERE table_name = ?", [layer.name]).fetchone()
+    geometry_type = _geometry_type(layer)
+    as_only_part = struct.pack("<BII", 1, geometry_type, 1)
+    blobs = [
+        # The header: version 0, little-endian, with a box.
+        struct.pack("<2sBBi4d", b"GP", 0, 3, crs_id, *box) + (wkb if wkb[1] == geometry_type else as_only_part + wkb)
+        for box, wkb in zip(
+            shapely.bounds(layer.geometries)[:, [0, 2, 1, 3]].tolist(),
+            shapely.to_wkb(layer.geometries, output_dimension=2, byte_order=1),
+            strict=True,
+        )
+    ]
+    columns = {"geom": blobs}
+    for name in progress.each(list(layer.fields)):
+        cells: list[Any] = [row.get(name) for row in layer.rows]
+        if cells.count(None) < len(cells):
+            columns[name] = list(map(to_cell, cells)) if layer.fields[name] in (list, dict) else cells
+    names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
+    database.executemany(f'INSERT INTO "{layer.name}" ({names}) VALUES ({marks})', zip(*columns.values(), strict=True))  # noqa: S608
+    database.execute(
+        "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE table_name = ?",
+        [*shapely.total_bounds(layer.geometries).tolist(), layer.name],
+    )
 
 
 def _write_style(dataset: Any, layer_name: str, qml: str) -> None:

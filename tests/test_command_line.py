@@ -8,6 +8,7 @@ import sys
 
 import pytest
 from loopback import Say
+from qgis._3d import Qgs3D
 from qgis.core import QgsRenderContext, QgsVectorLayer
 from support import ROOT, shared
 
@@ -60,6 +61,7 @@ def test_delft_agrees_with_another_program(delft):
 
 
 def test_the_scene_opens_styled_by_height(delft, qgis_app):
+    Qgs3D.initialize()
     layer = QgsVectorLayer(f"{delft}/delft.gpkg|layername=polygons")
     renderer, context = layer.renderer().clone(), QgsRenderContext()
     renderer.startRender(context, layer.fields())

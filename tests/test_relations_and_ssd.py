@@ -66,6 +66,7 @@ def test_relations_agree_with_testing_every_pair(seed, limit):
         shapely.MultiPoint(random.uniform(0, 200, 2) + random.uniform(0, random.choice([10, 90]), (3, 2))).convex_hull
         for _ in range(25)
     ]
+    shapes[:3] = [shape.buffer(20) for shape in shapes[:3]]  # many vertices, and others inside
     scene = scene_of(*((shape, {}) for shape in shapes))
     find_neighbours(scene, np.arange(25), 3, 60)
     buffer_topology(scene, np.arange(25), 30, limit)

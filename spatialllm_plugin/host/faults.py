@@ -7,6 +7,7 @@ from ..web import Busy
 PACKAGES = {
     "shapely": "shapely>=2.1",
     "pyproj": "pyproj",
+    "orjson": "orjson",
     "scipy": "scipy",
     "laspy": "laspy>=2.5",
     "lazrs": "lazrs",

@@ -127,9 +127,13 @@ def _add_call_part(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
     call["arguments"] += arguments if isinstance(arguments, str) else compact_json(arguments)
 
 
+def _small_int(digits: str) -> int | str:
+    return int(digits) if len(digits) < 19 else digits  # longer ones are ids, and do not fit 64 bits
+
+
 def _arguments(text: str) -> Any:
     try:
-        return json.loads(text or "{}", parse_constant=str)
+        return json.loads(text or "{}", parse_constant=str, parse_int=_small_int)
     except (ValueError, RecursionError):
         return text
 

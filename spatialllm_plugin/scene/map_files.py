@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from osgeo import gdal, ogr
 
 from ..errors import SpatialLLMError
@@ -11,8 +12,9 @@ from ..progress import SILENT, Progress
 from .table import Table
 
 MAP_SUFFIXES = {".gpkg", ".shp", ".geojson", ".sqlite", ".osm", ".pbf", ".gml", ".kml", ".fgb", ".tab", ".gdb"}
-# Bus routes and turn restrictions only repeat the ways that they are made of.
-OSM_RELATION_LAYERS = {"multilinestrings", "other_relations"}
+# GDAL's other two hold bus routes and turn restrictions, which only repeat the ways that they are made of.
+OSM_LAYERS = ("points", "lines", "multipolygons")
+PLAIN_WKB_STARTS = {bytes([1, code, 0, 0, 0]) for code in range(1, 7)}  # no curves, surfaces, heights or measures
 
 
 def read_map(path: Path, progress: Progress = SILENT) -> list[Table]:
@@ -41,38 +43,44 @@ def _read_file(path: Path, progress: Progress) -> list[Table]:
 
 def _read_dataset(address: str, progress: Progress) -> list[Table]:
     dataset = gdal.OpenEx(address, gdal.OF_VECTOR)
-    is_osm = dataset.GetDriver().ShortName == "OSM"
-    tables = {
-        layer.GetName(): _empty_table(layer)
-        for layer in map(dataset.GetLayer, range(dataset.GetLayerCount()))
-        if layer.GetGeomType() != ogr.wkbNone and not (is_osm and layer.GetName() in OSM_RELATION_LAYERS)
-    }
-    # Through the dataset, because an OSM file yields its layers interleaved.
-    while (found := dataset.GetNextFeature())[0] is not None:
-        feature, layer = found
-        if table := tables.get(layer.GetName()):
-            is_set = feature.IsFieldSetAndNotNull
-            row = {name: feature.GetField(index) for index, name in enumerate(table.fields) if is_set(index)}
-            table.append(feature.GetFID(), row, _flat_wkb(feature.GetGeometryRef()))
-            if len(table.rows) % 1000 == 0:
-                progress.check()
-    return [table for table in tables.values() if table.rows]
+    if dataset.GetDriver().ShortName == "OSM":
+        tables = []
+        for name in OSM_LAYERS:
+            # Only through SQL does GDAL skip the other layers, which it would have to hold in memory.
+            with dataset.ExecuteSQL(f"SELECT * FROM {name}") as layer:  # noqa: S608
+                tables.append(_read_layer(layer, name, progress))
+    else:
+        layers = map(dataset.GetLayer, range(dataset.GetLayerCount()))
+        tables = [
+            _read_layer(layer, layer.GetName(), progress) for layer in layers if layer.GetGeomType() != ogr.wkbNone
+        ]
+    return [table for table in tables if table.rows]
 
 
-def _empty_table(layer: Any) -> Table:
+def _read_layer(layer: Any, name: str, progress: Progress) -> Table:
     crs = layer.GetSpatialRef()
     wkt = crs.ExportToWkt(["FORMAT=WKT2"]) if crs and not crs.GetName().startswith("Undefined") else None
-    return Table(
-        layer.GetName(), wkt, [column.GetName() for column in layer.schema], layer.GetMetadataItem("DESCRIPTION")
-    )
+    table = Table(name, wkt, [column.GetName() for column in layer.schema], layer.GetMetadataItem("DESCRIPTION"))
+    id_column, geometry_column = layer.GetFIDColumn() or "OGC_FID", layer.GetGeometryColumn() or "wkb_geometry"
+    for batch in layer.GetArrowStreamAsNumPy(["MAX_FEATURES_IN_BATCH=20000"]):
+        progress.check()
+        rows: list[dict[str, Any]] = [{} for _ in batch[id_column]]
+        for field in table.fields:
+            filled = np.flatnonzero(~np.ma.getmaskarray(batch[field]))
+            for row, cell in zip(filled.tolist(), np.ma.getdata(batch[field])[filled].tolist(), strict=True):
+                if cell is not None:
+                    rows[row][field] = cell.decode(errors="replace") if isinstance(cell, bytes) else cell
+        table.rows += rows
+        table.feature_ids += batch[id_column].tolist()
+        table.wkb += map(_flat_wkb, batch[geometry_column].tolist())
+    return table
 
 
-def _flat_wkb(geometry: Any) -> bytes | None:
-    if geometry is None:
-        return None
-    if geometry.GetGeometryType() > ogr.wkbGeometryCollection:  # curves, surfaces or measures
-        geometry = geometry.GetLinearGeometry()
-        geometry.FlattenTo2D()
-        if geometry.GetGeometryType() in (ogr.wkbPolyhedralSurface, ogr.wkbTIN, ogr.wkbTriangle):
-            geometry = ogr.ForceTo(geometry, ogr.wkbMultiPolygon)
+def _flat_wkb(wkb: bytes | None) -> bytes | None:
+    if not wkb or wkb[:5] in PLAIN_WKB_STARTS:
+        return wkb or None
+    geometry = ogr.CreateGeometryFromWkb(wkb).GetLinearGeometry()
+    geometry.FlattenTo2D()
+    if geometry.GetGeometryType() in (ogr.wkbPolyhedralSurface, ogr.wkbTIN, ogr.wkbTriangle):
+        geometry = ogr.ForceTo(geometry, ogr.wkbMultiPolygon)
     return bytes(geometry.ExportToWkb())

@@ -1,13 +1,15 @@
 """Each object's neighbours (`spatial`) and what a buffer around it touches (`topology`)."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
-import shapely
 
 from ..geodesy import Array, bearings_and_distances, wind
 from ..progress import SILENT, Progress
+from ..threads import in_threads
 from .fields import BUFFER_LIMIT, BUFFER_M, LAYER_NAMES, NEIGHBOUR_COUNT, NEIGHBOUR_RADIUS_M
+from .nearest_outlines import OutlineIndex
 from .objects import Scene
 
 BLOCK = 2000  # objects handled at once: bounds the memory, and the wait for a cancel
@@ -27,25 +29,25 @@ def find_neighbours(scene: Scene, members: Array, count: int, radius_m: float, p
     if not len(members):
         return
     tree = cKDTree(scene.flat_centres[members])
+    names, ids = [item.name for item in scene.objects], [item.id for item in scene.objects]
     ranks = np.arange(1, min(count + 1, len(members)) + 1)
     for block in progress.each(_blocks(members)):
         # The plane only proposes: the slack covers its distortion.
         _, found = tree.query(scene.flat_centres[block], k=ranks, distance_upper_bound=radius_m * 1.1)
-        rows, columns = np.nonzero(found < len(members))
+        rows, columns = np.nonzero((found < len(members)) & (members[found % len(members)] != block[:, None]))
         subjects, others = block[rows], members[found[rows, columns]]
         bearings, distances = bearings_and_distances(scene.centres[subjects], scene.centres[others])
         lists: dict[int, list[dict[str, Any]]] = {subject: [] for subject in block.tolist()}
         for subject, other, bearing, distance in zip(
             subjects.tolist(), others.tolist(), bearings.tolist(), distances.round(1).tolist(), strict=True
         ):
-            if other != subject and distance <= radius_m and len(lists[subject]) < count:
-                item = scene.objects[other]
+            if distance <= radius_m:
                 direction = wind(bearing) if distance else None
                 lists[subject].append(
-                    {"id": item.id, "name": item.name, "direction": direction, "distance_m": distance}
+                    {"id": ids[other], "name": names[other], "direction": direction, "distance_m": distance}
                 )
         for subject, entries in lists.items():
-            scene.objects[subject].record["spatial"] = entries
+            scene.objects[subject].record["spatial"] = entries[:count]
 
 
 def buffer_topology(
@@ -54,51 +56,21 @@ def buffer_topology(
     """Set `topology`: the objects within a distance, outline to outline, nearest first; `limit` of each kind, or
     all.
     """
-    boxes = shapely.bounds(scene.shapes)
-    groups = {layer: scene.of_kind(kind) for kind, layer in reversed(LAYER_NAMES.items())}
-    trees = {layer: shapely.STRtree(scene.shapes[members]) for layer, members in groups.items()}
-    for block in progress.each(_blocks(subjects)):
-        for subject in block.tolist():
-            scene.objects[subject].record["topology"] = {layer: [] for layer in groups}
-        reach = shapely.box(*(boxes[block] + np.array([-1, -1, 1, 1]) * distance_m * 1.1).T)
-        for layer, members in groups.items():
-            rows, columns = trees[layer].query(reach)
-            pairs = np.array([block[rows], members[columns]])
-            pairs, gaps = _nearest_pairs(
-                scene, boxes, pairs[:, pairs[0] != pairs[1]], distance_m, limit or len(members)
-            )
-            for subject, other, gap in zip(*pairs.tolist(), gaps.round(1).tolist(), strict=True):
-                item = scene.objects[other]
-                scene.objects[subject].record["topology"][layer].append(
-                    {"id": item.id, "name": item.name, "distance_m": gap}
-                )
-
-
-def _nearest_pairs(scene: Scene, boxes: Array, pairs: Array, distance_m: float, limit: int) -> tuple[Array, Array]:
-    """Each subject's nearest pairs. The gap between two boxes is a floor that spares most exact distances."""
-    first, second = boxes[pairs[0]], boxes[pairs[1]]
-    apart = np.maximum(np.maximum(first[:, :2] - second[:, 2:], second[:, :2] - first[:, 2:]), 0)
-    floors = np.hypot(*apart.T) * (1 if np.abs(first).max(initial=0) < scene.plane.TRUE_WITHIN_M else 0.9)
-    order = np.lexsort((floors, pairs[0]))
-    order = order[floors[order] <= distance_m]
-    pairs, floors = pairs[:, order], floors[order]
-
-    gaps = np.full(len(floors), np.inf)
-    likely = _ranks(pairs[0]) < limit
-    gaps[likely] = scene.plane.gaps(*scene.shapes[pairs[:, likely]])
-    farthest = np.zeros(len(boxes))
-    np.maximum.at(farthest, pairs[0, likely], gaps[likely])
-    possible = ~likely & (floors < farthest[pairs[0]])
-    gaps[possible] = scene.plane.gaps(*scene.shapes[pairs[:, possible]])
-
-    order = np.flatnonzero(gaps <= distance_m)
-    order = order[np.lexsort((pairs[1, order], gaps[order], pairs[0, order]))]
-    order = order[_ranks(pairs[0, order]) < limit]
-    return pairs[:, order], gaps[order]
-
-
-def _ranks(sorted_groups: Array) -> Array:
-    return np.arange(len(sorted_groups)) - np.searchsorted(sorted_groups, sorted_groups)
+    names, ids = [item.name for item in scene.objects], [item.id for item in scene.objects]
+    topology: dict[int, dict[str, list[dict[str, Any]]]] = {subject: {} for subject in subjects.tolist()}
+    blocks = _blocks(subjects)
+    for number, (kind, layer) in enumerate(reversed(LAYER_NAMES.items())):
+        for lists in topology.values():
+            lists[layer] = []
+        index = OutlineIndex(scene, scene.of_kind(kind))
+        nearest = partial(
+            index.nearest, enclosed=index.enclosed(subjects), distance_m=distance_m, limit=limit or len(ids)
+        )
+        for found, others, gaps in in_threads(nearest, blocks, progress.part(number / 3, (number + 1) / 3)):
+            for subject, other, gap in zip(found.tolist(), others.tolist(), gaps.round(1).tolist(), strict=True):
+                topology[subject][layer].append({"id": ids[other], "name": names[other], "distance_m": gap})
+    for subject, lists in topology.items():
+        scene.objects[subject].record["topology"] = lists
 
 
 def _blocks(positions: Array) -> list[Array]:

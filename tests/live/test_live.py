@@ -1,0 +1,49 @@
+"""A real local model through both protocols. It proves the protocols; the model is too weak to judge answers by."""
+
+import os
+
+import pytest
+import requests
+import shapely
+from support import scene_of
+
+from spatialllm.spatialllm_plugin.llm import tokens
+from spatialllm.spatialllm_plugin.llm.asking import Asker, Options
+from spatialllm.spatialllm_plugin.llm.endpoint import find_endpoint
+from spatialllm.spatialllm_plugin.llm.messages import Message, Request
+from spatialllm.spatialllm_plugin.tools import Atlas
+
+pytestmark = pytest.mark.live
+URL = os.environ.get("LIVE_URL")
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def endpoint(request):
+    return find_endpoint(request.param, f"{URL}/v1", "smollm2")
+
+
+@pytest.mark.parametrize("use_tools", [True, False])
+def test_a_question(endpoint, use_tools):
+    scene = scene_of((shapely.box(0, 0, 20, 20), {"name": "Library"}), (shapely.box(0, 50, 20, 70), {"name": "Gym"}))
+    asker, pieces = Asker(endpoint.connect(), Atlas(scene), Options(use_tools=use_tools, max_rounds=3)), []
+    question = "What is the distance from Library to Gym?"
+    answer = asker.ask(question, on_text=pieces.append)
+    request = asker.first_request(question)
+    estimate = tokens.estimate(tokens.message_text(request) + tokens.tools_text(request))
+    print(f"\n{endpoint.provider}, tools {use_tools}: {answer.text!r}\n{answer.steps}\n{answer.notes}")
+    print(f"{answer.tokens_text}; the first prompt was estimated at {estimate}")
+    assert answer.text
+    assert len(pieces) > 1
+    assert answer.usage.input > 100
+    assert "smollm2:latest" in endpoint.client().available()
+
+
+def test_a_prompt_that_ollama_cuts_is_noticed(town_scene):
+    small = {"model": "small-window", "from": "smollm2", "parameters": {"num_ctx": 2048}, "stream": False}
+    requests.post(f"{URL}/api/create", json=small, timeout=60).raise_for_status()
+    model = find_endpoint("openai", f"{URL}/v1", "small-window").connect()
+    system = Asker(model, Atlas(town_scene)).first_request("Hello").system
+    request = Request(system, (Message("user", "Hello"),), max_tokens=1)
+    counted = model.reply(request).usage.input
+    print(f"\nSent about {tokens.estimate(system)} tokens; Ollama counted {counted}")
+    assert tokens.was_cut(request, counted)
