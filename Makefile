@@ -1,7 +1,7 @@
 RUN := scripts/in-env
 export QUESTION PROVIDER MODEL BASE_URL
 
-.PHONY: demo test test-live lint format env
+.PHONY: demo test test-live test-desktop bench screenshots lint format env
 
 demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 	@$(RUN) python scripts/demo.py
@@ -11,6 +11,16 @@ test: env
 
 test-live: env  ## Asks a real local model; downloads 4 GB
 	tests/live/with-ollama $(RUN) pytest -m live -s
+
+test-desktop: env  ## Drives real QGIS on a virtual screen; needs Xvfb
+	$(RUN) pytest -m desktop
+
+bench: env  ## ONLY="words" picks some of the benchmarks
+	$(RUN) python benchmarks/run.py $(ONLY)
+
+screenshots: env
+	PICTURES=.build/pictures scripts/in-desktop scripts/screenshots.py
+	cp .build/pictures/answer.png docs/dock.png
 
 lint: env
 	$(RUN) ruff check .

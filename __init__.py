@@ -8,4 +8,9 @@ def classFactory(iface: Any) -> Any:
     from .processing_provider.provider import Provider
     from .spatialllm_plugin.host.plugin import Plugin
 
-    return Plugin(iface, Provider)
+    def make_gui() -> Any:
+        from .ui.gui import Gui
+
+        return Gui(iface)
+
+    return Plugin(Provider, make_gui)

@@ -19,6 +19,7 @@ from ..spatialllm_plugin.collector import collector_paused
 from ..spatialllm_plugin.errors import Cancelled
 from ..spatialllm_plugin.host.faults import explain
 from ..spatialllm_plugin.host.text import plugin_icon, tr
+from ..spatialllm_plugin.threads import keep_thread_state
 from .job import Job
 from .parameters import CLOUD
 
@@ -92,6 +93,7 @@ class Algorithm(QgsProcessingAlgorithm):
     def processAlgorithm(
         self, parameters: dict[str, Any], context: QgsProcessingContext, feedback: QgsProcessingFeedback
     ) -> Results:
+        keep_thread_state()
         job = self._job
         del self._job
         with _reporting(), collector_paused():

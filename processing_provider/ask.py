@@ -64,8 +64,8 @@ class Ask(Algorithm):
             int(job.number("MAX_ROUNDS")),
             int(job.number("MAX_TOKENS")),
         )
-        answer = Asker(job.endpoint.connect(), Atlas(scene), options).ask(
-            question, progress=job.progress.part(0.1, 0.9)
+        answer = Asker(Atlas(scene), options).ask(
+            job.endpoint.connect(), question, progress=job.progress.part(0.1, 0.9)
         )
         if not answer.text:
             raise SpatialLLMError(" ".join(answer.notes))

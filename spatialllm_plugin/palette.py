@@ -1,6 +1,6 @@
 """The colours of scenes and answers, shared by the map and the report."""
 
-ROLE_COLOURS = {"object": "#e8590c", "route": "#1c63d6", "line": "#7b2cbf", "area": "#0b8f7a", "site": "#d6246e"}
+ROLE_COLOURS = {"object": "#00838f", "route": "#1c63d6", "line": "#7b2cbf", "area": "#2b8a3e", "site": "#d6246e"}
 LAND_COLOURS = {"green": "#cfe5c0", "water": "#b5d7ee", "other": "#ece9e2"}
 BUILDING_COLOUR = "#cfcac2"
 ROAD_COLOUR = "#9b9b9b"

@@ -1,6 +1,8 @@
-"""Use all cores for work that NumPy, GEOS or GDAL do outside Python's lock."""
+"""Working on several threads, ours and Qt's."""
 
+import ctypes
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,10 +14,25 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 CORES = min(os.cpu_count() or 1, 8)
+_THREAD = threading.local()
+
+
+def keep_thread_state() -> None:
+    """Call first in any work on one of Qt's threads.
+
+    Python forgets such a thread each time that it returns to Qt. pyproj then frees the thread's context but keeps
+    pointing at it, and the next job on that thread crashes QGIS. One unreleased claim keeps the thread's state.
+    """
+    if not hasattr(_THREAD, "is_kept"):
+        ctypes.pythonapi.PyGILState_Ensure()
+        _THREAD.is_kept = True
 
 
 def in_threads(work: Callable[[T], R], items: Sequence[T], progress: Progress) -> Iterator[R]:
-    """The results in order. Only a few items are under way at a time, so that a cancel is quick."""
+    """For work that NumPy or GEOS do outside Python's lock.
+
+    Only a few items are under way at a time, so that a cancel is quick.
+    """
     with ThreadPoolExecutor(CORES) as pool:
         running: deque[Future[R]] = deque()
         for item in progress.each(items):

@@ -2,7 +2,9 @@
 
 import json
 import threading
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import shapely
@@ -29,7 +31,9 @@ FIND = Say(calls=[("find", {"text": "Gym"})])
 def asker(server, town_scene):
     def asker(*script, scene=town_scene, **options):
         server.script = list(script)
-        return Asker(find_endpoint(server.provider, None, "scripted").connect(), Atlas(scene), Options(**options))
+        made = Asker(Atlas(scene), Options(**options))
+        model = find_endpoint(server.provider, None, "scripted").connect()
+        return SimpleNamespace(ask=partial(made.ask, model), first_request=made.first_request)
 
     yield asker
     assert server.refusals == []
@@ -67,7 +71,7 @@ def test_a_structured_answer_becomes_layers_and_a_report(run, server, town, tmp_
     ]
     assert drawn == [("Kiosk", "site", None), ("Gym", "object", "103"), ("Walk", "route", None)]
     report = (tmp_path / "a.html").read_text()
-    assert all(part in report for part in ("<svg", '<a href="#103">Gym</a>', "<b>free_sites</b>"))
+    assert all(part in report for part in ("<svg", '<a href="#103">Gym</a>', "free_sites {"))
 
 
 def test_the_text_streams_and_a_follow_up_repeats_the_cached_scene(asker, server):

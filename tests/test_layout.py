@@ -42,7 +42,8 @@ def test_imports_point_one_way():
 def test_the_provider_loads_without_optional_libraries_and_names_what_is_missing(town):
     script = f"""
 import sys
-sys.modules.update(dict.fromkeys("shapely pyproj scipy laspy lazrs orjson rapidfuzz markdown_it anthropic requests".split()))
+absent = "shapely pyproj scipy laspy lazrs orjson rapidfuzz markdown_it anthropic requests"
+sys.modules.update(dict.fromkeys(absent.split()))
 from qgis.core import *
 app = QgsApplication([], False)
 import spatialllm

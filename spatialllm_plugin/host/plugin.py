@@ -5,13 +5,16 @@ from typing import Any
 
 from qgis.core import QgsApplication, QgsProcessingProvider
 
+from .text import install_translator
+
 
 class Plugin:
     """It is given its parts, because they import `host` and `host` may not import them."""
 
-    def __init__(self, iface: Any, make_provider: Callable[[], QgsProcessingProvider]) -> None:
-        self._iface = iface  # None in qgis_process
-        self._make_provider = make_provider
+    def __init__(self, make_provider: Callable[[], QgsProcessingProvider], make_gui: Callable[[], Any]) -> None:
+        self._make_provider, self._make_gui = make_provider, make_gui
+        self._translator = install_translator()
+        self.gui: Any = None
         self._provider: QgsProcessingProvider | None = None
 
     def initProcessing(self) -> None:
@@ -21,8 +24,13 @@ class Plugin:
 
     def initGui(self) -> None:
         self.initProcessing()
+        self.gui = self._make_gui()
 
     def unload(self) -> None:
+        if self.gui is not None:
+            self.gui.unload()
+            self.gui = None
+        QgsApplication.removeTranslator(self._translator)
         if self._provider is not None:
             QgsApplication.processingRegistry().removeProvider(self._provider)
             self._provider = None

@@ -9,10 +9,11 @@ from qgis.core import QgsApplication, QgsAuthMethodConfig, QgsNetworkAccessManag
 from qgis.PyQt.QtNetwork import QNetworkProxy
 
 from ..errors import SpatialLLMError
-from ..llm.endpoint import Endpoint, default_url, find_endpoint, is_local
+from ..llm.endpoint import Endpoint, default_url, find_endpoint, is_local, origin
 from ..llm.limits import BUDGET_TOKENS
 
 GROUP = "SpatialLLM"
+CONVERSATION_ENTRY = "conversation"  # in the project file
 
 
 @dataclass(frozen=True)
@@ -44,36 +45,47 @@ class ModelSettings:
             base = replace(base, base_url=base_url, model="")
         return replace(base, model=model or base.model)
 
-    def endpoint(self) -> Endpoint:
+    def with_provider(self) -> "ModelSettings":
+        """Where none was chosen, the one that the address or the environment suggests."""
+        has_openai = any(map(os.environ.get, ("OPENAI_API_KEY", "OPENAI_BASE_URL")))
+        is_openai = self.base_url or (has_openai and not os.environ.get("ANTHROPIC_API_KEY"))
+        return replace(self, provider=self.provider or ("openai" if is_openai else "anthropic"))
+
+    def endpoint(self, typed_key: str = "") -> Endpoint:
         """Call on the main thread: QGIS may ask for its master password."""
-        has_openai = self.base_url or os.environ.get("OPENAI_API_KEY") or os.environ.get("OPENAI_BASE_URL")
-        provider = self.provider or (
-            "openai" if has_openai and (self.base_url or not os.environ.get("ANTHROPIC_API_KEY")) else "anthropic"
-        )
-        return find_endpoint(
-            provider, self.base_url, self.model, stored_key, proxy_for(self.base_url or default_url(provider))
-        )
+        provider = self.with_provider().provider
+        proxy = proxy_for(self.base_url or default_url(provider))
+        return find_endpoint(provider, self.base_url, self.model, lambda server: typed_key or stored_key(server), proxy)
 
 
-def key_id(origin: str) -> str | None:
+def may_send_to(url: str) -> bool:
+    """Whether the server is on this machine, or the user has agreed that it gets their scenes."""
+    return is_local(url) or origin(url) in QgsSettings().value(f"{GROUP}/agreed", [], type=list)
+
+
+def agree_to_send_to(url: str) -> None:
+    QgsSettings().setValue(f"{GROUP}/agreed", [*QgsSettings().value(f"{GROUP}/agreed", [], type=list), origin(url)])
+
+
+def key_id(server: str) -> str | None:
     configs = QgsApplication.authManager().availableAuthMethodConfigs().values()
-    return next((config.id() for config in configs if config.uri() == origin and config.name().startswith(GROUP)), None)
+    return next((config.id() for config in configs if config.uri() == server and config.name().startswith(GROUP)), None)
 
 
-def stored_key(origin: str) -> str | None:
+def stored_key(server: str) -> str | None:
     config = QgsAuthMethodConfig()
-    if (config_id := key_id(origin)) and QgsApplication.authManager().loadAuthenticationConfig(config_id, config, True):
+    if (config_id := key_id(server)) and QgsApplication.authManager().loadAuthenticationConfig(config_id, config, True):
         return config.config("password") or None
     return None
 
 
-def store_key(origin: str, key: str | None) -> None:
-    """Keep a key in QGIS's encrypted authentication database, for this origin alone. None forgets it."""
-    manager, earlier = QgsApplication.authManager(), key_id(origin)
+def store_key(server: str, key: str | None) -> None:
+    """Keep a key in QGIS's encrypted authentication database, for this server (an `origin`) alone. None forgets it."""
+    manager, earlier = QgsApplication.authManager(), key_id(server)
     if key:
         config = QgsAuthMethodConfig("Basic")
-        config.setName(f"{GROUP} {origin}")
-        config.setUri(origin)
+        config.setName(f"{GROUP} {server}")
+        config.setUri(server)
         config.setConfigMap({"username": "key", "password": key})
         if not manager.storeAuthenticationConfig(config)[0]:
             raise SpatialLLMError(

@@ -1,6 +1,7 @@
 """Translation, and the plugin's icon."""
 
-from qgis.PyQt.QtCore import QCoreApplication
+from qgis.core import QgsApplication
+from qgis.PyQt.QtCore import QCoreApplication, QTranslator
 from qgis.PyQt.QtGui import QIcon
 
 from ..files import RESOURCES
@@ -8,6 +9,13 @@ from ..files import RESOURCES
 
 def tr(text: str) -> str:
     return QCoreApplication.translate("@default", text)
+
+
+def install_translator() -> QTranslator:
+    translator = QTranslator()
+    if translator.load(f"spatialllm_{QgsApplication.locale()}", str(RESOURCES / "i18n")):
+        QCoreApplication.installTranslator(translator)
+    return translator
 
 
 def plugin_icon() -> QIcon:

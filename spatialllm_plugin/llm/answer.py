@@ -40,6 +40,7 @@ class Answer:
     model: str
     text: str = ""  # Markdown
     drawings: list[Drawing] = field(default_factory=list)
+    cited: dict[str, BaseGeometry] = field(default_factory=dict)  # where each link of the text points
     steps: list[Step] = field(default_factory=list)
     usage: Usage = field(default_factory=Usage)
     notes: list[str] = field(default_factory=list)  # what the reader should know about how it was made

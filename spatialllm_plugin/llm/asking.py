@@ -39,10 +39,10 @@ DEFAULTS = Options()
 
 
 class Asker:
-    """Asks one model about one scene. What it learns of the model's limits holds for its later questions."""
+    """Asks about one scene. What it learns of a model's limits holds for its later questions."""
 
-    def __init__(self, model: Model, atlas: Atlas, options: Options = DEFAULTS) -> None:
-        self.model, self.atlas, self.options = model, atlas, options
+    def __init__(self, atlas: Atlas, options: Options = DEFAULTS) -> None:
+        self.atlas, self.options = atlas, options
         self._whole: dict[int, str | None] = {}
 
     def first_request(self, question: str, earlier: Sequence[Answer] = (), toolbox: Toolbox | None = None) -> Request:
@@ -70,17 +70,18 @@ class Asker:
 
     def ask(
         self,
+        model: Model,
         question: str,
         earlier: Sequence[Answer] = (),
         progress: Progress = SILENT,
         on_text: Callable[[str], None] | None = None,
     ) -> Answer:
-        answer = Answer(question, self.model.name)
+        answer = Answer(question, model.name)
         while True:
             options, toolbox = self.options, Toolbox(self.atlas, self.options.can_draw)
             request = self.first_request(question, earlier, toolbox)
             try:
-                self._converse(request, answer, toolbox, progress, on_text)
+                self._converse(model, request, answer, toolbox, progress, on_text)
                 break
             except ToolsUnsupported:
                 if not options.use_tools:
@@ -109,6 +110,7 @@ class Asker:
 
     def _converse(
         self,
+        model: Model,
         request: Request,
         answer: Answer,
         toolbox: Toolbox,
@@ -134,7 +136,7 @@ class Asker:
                         replace(last, text=f"{last.text}\n{prompt('last_round')}".strip()),
                     ),
                 )
-            reply = self._reply(replace(request, may_call_tools=not is_last), answer, progress, on_text)
+            reply = self._reply(model, replace(request, may_call_tools=not is_last), answer, progress, on_text)
             message = reply.message
             # Some models give their answer together with the drawing, and have little to add afterwards.
             answer.text = (
@@ -170,9 +172,9 @@ class Asker:
             answer.notes.append("The model gave no text.")
 
     def _reply(
-        self, request: Request, answer: Answer, progress: Progress, on_text: Callable[[str], None] | None
+        self, model: Model, request: Request, answer: Answer, progress: Progress, on_text: Callable[[str], None] | None
     ) -> Reply:
-        reply = self.model.reply(request, progress, on_text)
+        reply = model.reply(request, progress, on_text)
         answer.usage += reply.usage
         if tokens.was_cut(request, reply.usage.input):
             raise PromptTooLong(f"The server read only {reply.usage.input:,} tokens of the prompt.", reply.usage.input)
@@ -203,4 +205,5 @@ def _finish(answer: Answer, toolbox: Toolbox) -> None:
     if not toolbox.drawings:
         for label, object_id in CITATION.findall(answer.text)[:MOST_CITED_DRAWINGS]:
             toolbox.draw(object_id, label, "")
+    answer.cited = {key: toolbox.geometry(key) for key in answer.cited_ids}
     answer.drawings, answer.steps = list(toolbox.drawings.values()), toolbox.steps

@@ -48,10 +48,8 @@ class Candidate:
 
 
 def with_scene(model: Model, scene: Scene, use_tools: bool, budget: int) -> Candidate:
-    asker = Asker(
-        model, Atlas(scene), Options(budget, use_tools, instructions="choice", add_facts=False, can_draw=False)
-    )
-    return Candidate(asker.first_request, lambda text, progress: asker.ask(text, progress=progress))
+    asker = Asker(Atlas(scene), Options(budget, use_tools, instructions="choice", add_facts=False, can_draw=False))
+    return Candidate(asker.first_request, lambda text, progress: asker.ask(model, text, progress=progress))
 
 
 def with_image(model: Model, image: Image) -> Candidate:

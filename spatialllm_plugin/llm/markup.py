@@ -1,13 +1,12 @@
 """A model's Markdown as HTML that can neither load nor run anything."""
 
+import json
 from collections.abc import Sequence
 from functools import cache
-from html import escape
 from typing import Any
 
 from markdown_it import MarkdownIt
 
-from ..files import compact_json
 from .answer import CITATION, Step
 
 
@@ -27,13 +26,8 @@ def to_html(markdown: str) -> str:
     return html
 
 
-def steps_html(steps: Sequence[Step], most_characters: int | None = None) -> str:
-    def code(value: Any) -> str:
-        text = compact_json(value).replace('":', '": ').replace(',"', ', "')
-        return escape(text if most_characters is None or len(text) <= most_characters else text[:most_characters] + "…")
+def steps_text(steps: Sequence[Step]) -> str:
+    def as_json(value: Any) -> str:
+        return json.dumps(value, ensure_ascii=False)
 
-    return "".join(
-        f'<p class="step"><b>{escape(step.tool)}</b> <code>{code(step.arguments)}</code><br><code '
-        f'class="result">{code(step.result)}</code></p>'
-        for step in steps
-    )
+    return "\n\n".join(f"{step.tool} {as_json(step.arguments)}\n→ {as_json(step.result)}" for step in steps)

@@ -12,7 +12,7 @@ from ..palette import BUILDING_COLOUR, LAND_COLOURS, ROAD_COLOUR, ROLE_COLOURS
 from ..scene.land_classes import GREEN, WATER
 from ..scene.objects import Scene, SceneObject
 from .answer import Answer
-from .markup import steps_html, to_html
+from .markup import steps_text, to_html
 
 WIDTH, HEIGHT = 900, 560
 LEAST_WIDTH_M = 300
@@ -34,7 +34,7 @@ def report_html(answer: Answer, scene: Scene) -> str:
         map=_map_svg(answer, scene),
         legend=legend,
         step_count=len(answer.steps),
-        steps=steps_html(answer.steps),
+        steps=escape(steps_text(answer.steps)),
         about=escape(f"Model: {answer.model}. {answer.tokens_text}. Sources: {'; '.join(scene.sources)}."),
     )
 

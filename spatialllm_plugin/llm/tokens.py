@@ -12,7 +12,7 @@ SMALLEST_WINDOW = 1000
 
 
 def estimate(text: str) -> int:
-    """On the high side for common tokenizers, since a budget is a limit."""
+    """High for most tokenizers, and about right for those that spell out digits."""
     wide = len(text) - len(text.encode("ascii", "ignore"))
     return math.ceil(max(1.2 * len(_PIECE.findall(text)), len(text) / 4) + wide)
 

@@ -77,11 +77,11 @@ class Toolbox:
         return ToolResult(request.id, compact_json(result), "error" in result)
 
     def draw(self, key: str, label: str, reason: str) -> None:
-        if key in self._shapes:
-            role, geometry = self._shapes[key]
-            self.drawings[key] = Drawing(role, label, reason, geometry)
-        else:
-            self.drawings[key] = Drawing("object", label, reason, self.atlas.scene[key].geometry, key)
+        role, object_id = (self._shapes[key][0], None) if key in self._shapes else ("object", key)
+        self.drawings[key] = Drawing(role, label, reason, self.geometry(key), object_id)
+
+    def geometry(self, key: str) -> Any:
+        return self._shapes[key][1] if key in self._shapes else self.atlas.scene[key].geometry
 
     def knows(self, key: str) -> bool:
         return key in self._shapes or key in self.atlas.scene.positions

@@ -128,6 +128,17 @@ class Atlas:
             )
         return mask
 
+    def object_at(self, lon: float, lat: float, within_m: float) -> SceneObject | None:
+        """The smallest object at a position: a point before a line, and that before a polygon."""
+        spot = shapely.Point(self.scene.plane.to_metres([lon, lat])[0])
+        near = self.tree.query(spot, "dwithin", within_m).tolist()
+
+        def rank(position: int) -> tuple[float, ...]:
+            gap = spot.distance(self.scene.shapes[position])
+            return shapely.get_dimensions(self.scene.shapes[position]), gap, self.areas[position]
+
+        return self.objects[min(near, key=rank)] if near else None
+
     def place(self, position: int, namesakes: list[int] | None = None) -> Place:
         scene = self.scene
         others = [self.objects[other] for other in namesakes or ()]

@@ -20,12 +20,9 @@ def find(atlas: Atlas, text: str, limit: int) -> Result:
 @tool({"place": PLACE}, uses_geometry=False)
 def describe(atlas: Atlas, place: Place) -> Result:
     """An object's whole record: size, looks, tags, neighbours and notes."""
-    item = place.item
+    item = place.item or atlas.object_at(place.lonlat[0], place.lonlat[1], within_m=1.0)
     if item is None:
-        around = atlas.tree.query(place.shape, "dwithin", 1.0).tolist()
-        if not around:
-            raise ToolError("No object lies at this position. Use 'nearby'.")
-        item = atlas.objects[min(around, key=atlas.areas.__getitem__)]
+        raise ToolError("No object lies at this position. Use 'nearby'.")
     record: Result = {"id": item.id} | full_record(item, atlas.scene.left_out)
     if "spatial" in record:
         record |= listing("spatial", record["spatial"], MOST_RELATIONS)

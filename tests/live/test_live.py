@@ -25,9 +25,9 @@ def endpoint(request):
 @pytest.mark.parametrize("use_tools", [True, False])
 def test_a_question(endpoint, use_tools):
     scene = scene_of((shapely.box(0, 0, 20, 20), {"name": "Library"}), (shapely.box(0, 50, 20, 70), {"name": "Gym"}))
-    asker, pieces = Asker(endpoint.connect(), Atlas(scene), Options(use_tools=use_tools, max_rounds=3)), []
+    asker, pieces = Asker(Atlas(scene), Options(use_tools=use_tools, max_rounds=3)), []
     question = "What is the distance from Library to Gym?"
-    answer = asker.ask(question, on_text=pieces.append)
+    answer = asker.ask(endpoint.connect(), question, on_text=pieces.append)
     request = asker.first_request(question)
     estimate = tokens.estimate(tokens.message_text(request) + tokens.tools_text(request))
     print(f"\n{endpoint.provider}, tools {use_tools}: {answer.text!r}\n{answer.steps}\n{answer.notes}")
@@ -42,7 +42,7 @@ def test_a_prompt_that_ollama_cuts_is_noticed(town_scene):
     small = {"model": "small-window", "from": "smollm2", "parameters": {"num_ctx": 2048}, "stream": False}
     requests.post(f"{URL}/api/create", json=small, timeout=60).raise_for_status()
     model = find_endpoint("openai", f"{URL}/v1", "small-window").connect()
-    system = Asker(model, Atlas(town_scene)).first_request("Hello").system
+    system = Asker(Atlas(town_scene)).first_request("Hello").system
     request = Request(system, (Message("user", "Hello"),), max_tokens=1)
     counted = model.reply(request).usage.input
     print(f"\nSent about {tokens.estimate(system)} tokens; Ollama counted {counted}")

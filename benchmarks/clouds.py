@@ -1,0 +1,120 @@
+"""Measuring and cutting clouds, beside PDAL and QGIS."""
+
+import csv
+import json
+import sys
+from pathlib import Path
+
+import laspy
+import numpy as np
+from timing import INPUTS, SHARED, Cost, Lines, algorithm, city, timed
+
+SMALL, LARGE, PHOTO = "--blocks 12 --seed 21", "--blocks 40 --seed 22", "--blocks 12 --seed 23 --sensor photo"
+DECODE = """
+import sys, laspy
+fields = laspy.DecompressionSelection.base().decompress_z().decompress_classification()
+for _ in laspy.open(sys.argv[1], decompression_selection=fields).chunk_iterator(1_000_000): pass
+"""
+
+
+def buildings(folder: Path) -> str:
+    return f"{folder}/map.gpkg|layername=buildings"
+
+
+def height_error(folder: Path, id_column: str) -> float:
+    truth = json.loads((folder / "truth.json").read_text())["buildings"]
+    heights = {
+        row[id_column]: float(row["height_m"] or "nan")
+        for row in csv.DictReader((INPUTS / "last/out.csv").read_text().splitlines())
+    }
+    return float(np.nanmean([abs(heights[key] - true["height_m"]) for key, true in truth.items()]))
+
+
+def ours(folder: Path, repeats: int, colour: bool = False) -> tuple[Cost, float]:
+    cost = algorithm(
+        "measureobjects", repeats, INPUT=buildings(folder), CLOUD=folder / "cloud.laz", COLOUR=colour, OUTPUT="out.csv"
+    )
+    error = height_error(folder, "osm_id")
+    assert error <= 0.15, f"the heights are {error:.2f} m off"
+    return cost, error
+
+
+def peer(folder: Path, repeats: int, *options: str) -> tuple[Cost, float]:
+    cost = timed(
+        sys.executable,
+        SHARED / "tools/peer_heights.py",
+        folder / "cloud.laz",
+        folder / "map.gpkg",
+        "out.csv",
+        *options,
+        repeats=repeats,
+    )
+    return cost, height_error(folder, "id")
+
+
+def compared(mine: tuple[Cost, float], theirs: tuple[Cost, float]) -> str:
+    return (
+        f"{mine[0]}, error {mine[1]:.2f} m; peer {theirs[0]}, error {theirs[1]:.2f} m; "
+        f"{theirs[0].seconds / mine[0].seconds:.2f}x its speed"
+    )
+
+
+def measure_small() -> Lines:
+    folder = city(SMALL)
+    theirs = peer(folder, 3)
+    yield "measureobjects, 9 M points", compared(ours(folder, 3), theirs)
+    cost = algorithm(
+        "buildscene", MAP=folder / "map.gpkg", CLOUD=folder / "cloud.laz", COLOUR=False, OUTPUT="a.gpkg", SSD="a.json"
+    )
+    yield "buildscene, 9 M points", f"{cost}; {theirs[0].seconds / cost.seconds:.2f}x the peer's speed"
+    yield "measureobjects, 9 M points, no classes", compared(ours(city(PHOTO), 3), peer(city(PHOTO), 1, "--smrf"))
+    yield "topview, 9 M points", str(algorithm("topview", CLOUD=folder / "cloud.laz", OUTPUT="a.tif", HEIGHT="b.tif"))
+
+
+def measure_large() -> Lines:
+    folder = city(LARGE)
+    mine, theirs, decoding = (
+        ours(folder, 1),
+        peer(folder, 1),
+        timed(sys.executable, "-c", DECODE, folder / "cloud.laz", repeats=1),
+    )
+    yield "measureobjects, 102 M points", compared(mine, theirs)
+    yield "  against decoding alone", f"{decoding}; {mine[0].seconds / decoding.seconds:.2f}x its time"
+    yield "  with colour", compared(ours(folder, 1, colour=True), theirs)
+    small = ours(city(SMALL), 3)[0]
+    yield (
+        "  against 9 M points",
+        f"{mine[0].seconds / small.seconds:.1f}x the time, {mine[0].megabytes / small.megabytes:.2f}x the memory",
+    )
+
+
+def segment() -> Lines:
+    folder = city(SMALL)
+    timed(
+        "ogr2ogr",
+        "-t_srs",
+        "EPSG:32618",
+        "utm.gpkg",
+        folder / "map.gpkg",
+        "-sql",
+        "SELECT geom, CAST(osm_id AS INTEGER) AS id FROM buildings",
+        repeats=1,
+    )
+    outlines = INPUTS / "last/utm.gpkg"
+    stages = [
+        str(folder / "cloud.laz"),
+        {"type": "filters.ferry", "dimensions": "=>object_id"},
+        {"type": "filters.overlay", "dimension": "object_id", "datasource": str(outlines), "column": "id"},
+        {"type": "writers.las", "filename": "pdal.laz", "forward": "all", "extra_dims": "object_id=uint32"},
+    ]
+    (INPUTS / "overlay.json").write_text(json.dumps(stages))
+    theirs = timed("pdal", "pipeline", INPUTS / "overlay.json", repeats=1)
+    mine = algorithm("segmentcloud", INPUT=outlines, CLOUD=folder / "cloud.laz", OUTPUT="ours.laz")
+    differing = np.count_nonzero(
+        laspy.read(INPUTS / "last/ours.laz").object_id != laspy.read(INPUTS / "last/pdal.laz").object_id
+    )
+    assert not differing, f"{differing} points differ from PDAL's"
+    yield (
+        "segmentcloud, 9 M points",
+        f"{mine}; filters.overlay {theirs}; {theirs.seconds / mine.seconds:.1f}x its speed",
+    )

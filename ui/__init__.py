@@ -1,0 +1,1 @@
+"""The dock, its dialogs, its map tools and its annotations."""

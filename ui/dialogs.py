@@ -1,0 +1,81 @@
+"""What is sent to a model, and an object's record."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QTreeWidget, QTreeWidgetItem, QWidget
+
+from ..spatialllm_plugin.host.text import tr
+from ..spatialllm_plugin.llm.endpoint import Endpoint, is_local
+from ..spatialllm_plugin.llm.messages import Request
+from ..spatialllm_plugin.llm.tokens import estimate, message_text, tools_text
+from ..spatialllm_plugin.scene.fields import FIELDS
+from .widgets import code_view, column, label
+
+if TYPE_CHECKING:
+    from ..spatialllm_plugin.scene.objects import SceneObject
+
+Button = QDialogButtonBox.StandardButton
+
+
+class RequestDialog(QDialog):
+    def __init__(self, parent: QWidget, endpoint: Endpoint, request: Request, asks_leave: bool) -> None:
+        super().__init__(
+            parent, windowTitle=tr("Send to {}?").format(endpoint.host) if asks_leave else tr("What is sent")
+        )
+        where = tr("on this computer") if is_local(endpoint.base_url) else tr("outside this computer")
+        about = tr(
+            "The text below, about {tokens:,} tokens, goes to {url}, {where}. "
+            "The model's tools can then read the same fields of any other object that you are asking about."
+        ).format(tokens=estimate(message_text(request) + tools_text(request)), url=endpoint.base_url, where=where)
+        tabs = QTabWidget()
+        tabs.addTab(code_view(request.system), tr("Scene and instructions"))
+        tabs.addTab(code_view("\n\n".join(message.text for message in request.messages)), tr("Conversation"))
+        tabs.addTab(code_view(json.dumps([vars(tool) for tool in request.tools], indent=1)), tr("Tools"))
+        buttons = QDialogButtonBox(
+            Button.Ok | Button.Cancel if asks_leave else Button.Close, accepted=self.accept, rejected=self.reject
+        )
+        if asks_leave:
+            buttons.button(Button.Ok).setText(tr("Send"))
+            about += " " + tr("You are asked once for each server.")
+        self.setLayout(column(label(about), tabs, buttons))
+        self.resize(self.fontMetrics().averageCharWidth() * 110, self.fontMetrics().lineSpacing() * 34)
+
+
+class RecordDialog(QDialog):
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
+        self._tree = QTreeWidget(columnCount=2, headerHidden=True, wordWrap=True, alternatingRowColors=True)
+        self._tree.setTextElideMode(Qt.TextElideMode.ElideNone)
+        self._prose = label()
+        self.setLayout(column(self._prose, self._tree, QDialogButtonBox(Button.Close, rejected=self.reject)))
+        self.resize(self.fontMetrics().averageCharWidth() * 60, self.fontMetrics().lineSpacing() * 32)
+
+    def show_object(self, item: "SceneObject") -> None:
+        record = item.record | {"id": item.id}
+        self.setWindowTitle(item.label)
+        self._prose.setText("\n".join(filter(None, [record.pop("visual", None), *record.pop("notes", ())])))
+        self._prose.setVisible(bool(self._prose.text()))
+        self._tree.clear()
+        self._tree.addTopLevelItems([_branch(key, record[key]) for key in FIELDS if key in record])
+        self._tree.expandToDepth(0)
+        self._tree.resizeColumnToContents(0)
+        self.show()
+
+
+def _branch(key: str, value: Any) -> QTreeWidgetItem:
+    branch = QTreeWidgetItem([key])
+    if isinstance(value, dict):
+        branch.addChildren([_branch(name, part) for name, part in value.items()])
+    elif isinstance(value, list) and all(isinstance(entry, dict) for entry in value):
+        for entry in value:
+            distance = "" if entry.get("distance_m") is None else f"{entry['distance_m']:g} m"
+            branch.addChild(
+                QTreeWidgetItem(
+                    [str(entry.get("name") or entry.get("id")), f"{distance} {entry.get('direction') or ''}"]
+                )
+            )
+    else:
+        branch.setText(1, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+    return branch
