@@ -7,11 +7,13 @@ dependencies:
   - sqlite>=3.45
   # What the plugin uses
   - anthropic
+  - distributed
   - laspy
   - lazrs-python
   - numpy
   - orjson
   - markdown-it-py
+  - pillow
   - pyproj
   - rapidfuzz
   - requests
@@ -28,4 +30,5 @@ dependencies:
   - types-requests
   - pip
   - pip:
+      - pycolmap>=4
       - pytest-qgis

@@ -15,9 +15,10 @@ from qgis.PyQt.QtWidgets import QAbstractButton, QApplication, QDockWidget, QLab
 from spatialllm.spatialllm_plugin.host.settings import ModelSettings
 
 FAULTS = []
+LIMIT_S = int(os.environ.get("LIMIT_S", 240))
 
 
-def drive(script, seconds=int(os.environ.get("LIMIT_S", 240))):
+def drive(script, seconds=LIMIT_S):
     """Run `script` once QGIS is up, then exit with its status. An exception in any slot is a failure too."""
 
     def main():

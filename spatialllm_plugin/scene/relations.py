@@ -98,9 +98,11 @@ def refresh_relations(scene: Scene, geometry_edited: bool, progress: Progress = 
         return
     if spatial:
         count, radius_m = _settings(spatial, NEIGHBOUR_COUNT, NEIGHBOUR_RADIUS_M)
+        spatial.clear()  # so that the old lists are freed one by one, and do not stall the window
         find_neighbours(scene, members, count, radius_m, progress)
     if topology:
         limit, distance_m = _settings(topology, BUFFER_LIMIT, BUFFER_M)
+        topology.clear()
         buffer_topology(scene, members, distance_m, limit, progress)
 
 
