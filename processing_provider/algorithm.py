@@ -23,7 +23,7 @@ from ..spatialllm_plugin.threads import keep_thread_state
 from .job import Job
 from .parameters import CLOUD
 
-SCENE, POINT_CLOUD, QUESTIONS = "Scene", "Point cloud", "Questions"
+SCENE, POINT_CLOUD, PHOTOS, QUESTIONS = "Scene", "Point cloud", "Photos", "Questions"
 
 Definitions = list[QgsProcessingParameterDefinition | QgsProcessingOutputDefinition]
 Results = dict[str, Any]

@@ -43,13 +43,14 @@ class Evaluate(Algorithm):
         ]
 
     def execute(self, job: Job) -> Results:
-        from ..spatialllm_plugin.host.pictures import picture_for_model
         from ..spatialllm_plugin.llm import evaluation
         from ..spatialllm_plugin.llm.questions import read_questions
 
         questions, model = read_questions(job.required_path("QUESTIONS")), job.endpoint.connect()
         if job.text("BASELINE") == "imagery":
-            candidate = evaluation.with_image(model, picture_for_model(job.required_path("IMAGE")))
+            from ..spatialllm_plugin.photos.images import file_for_model
+
+            candidate = evaluation.with_image(model, file_for_model(job.required_path("IMAGE")))
         else:
             scene = job.scene(job.progress.part(0, 0)).without(job.texts("LEAVE_OUT"))
             scene = evaluation.map_only(scene) if job.text("BASELINE") == "map" else scene

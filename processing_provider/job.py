@@ -24,6 +24,9 @@ from ..spatialllm_plugin.progress import SILENT, Progress
 from .parameters import CLOUD, Z_UNITS_M
 
 if TYPE_CHECKING:
+    from pyproj import CRS
+
+    from ..spatialllm_plugin.align.control_points import ControlPoints
     from ..spatialllm_plugin.cloud.source import Cloud
     from ..spatialllm_plugin.scene.map_import import FieldChoice
     from ..spatialllm_plugin.scene.objects import Scene
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 # Named without a layer, such a file means all its layers.
 CONTAINERS = (".gpkg", ".osm", ".pbf", ".zip", ".sqlite")
+VECTOR_FILES = (".gpkg", ".sqlite", ".shp", ".geojson", ".fgb", ".kml", ".gpx")
 
 
 class Job:
@@ -57,7 +61,17 @@ class Job:
         if algorithm.parameterDefinition("PROVIDER"):
             settings = ModelSettings.load().overridden(*map(self.text, ("PROVIDER", "BASE_URL", "MODEL")))
             self.model_settings = replace(settings, budget=int(self.number("BUDGET") or settings.budget))
-            self.endpoint = self.model_settings.endpoint()
+            # Captions cost money: they need a model that this very run names, or an algorithm that is for them.
+            is_named = any(map(self.has, ("PROVIDER", "BASE_URL", "MODEL")))
+            self.has_model = (is_named or not self.takes("MAP")) and (
+                not self.takes("MAX_REQUESTS") or self.number("MAX_REQUESTS") > 0
+            )
+            if self.has_model:
+                self.endpoint = self.model_settings.endpoint()
+        self.orthophoto = self._raster("ORTHOPHOTO")
+        if (control := self.path("CONTROL_POINTS")) and control.suffix.lower() in VECTOR_FILES:
+            self.sources["CONTROL_LAYER"] = Snapshot.of_layer(self._vector_layer(str(control)))
+        self.map_crss: list[str | None] = []
         self.proxy = proxy_for(self.text("SERVER")) if algorithm.parameterDefinition("SERVER") else None
         self._refuse_overwriting()
 
@@ -74,6 +88,9 @@ class Job:
         value = self.parameters.get(name)
         return bool(self.algorithm.parameterDefinition(name)) and (bool(value) or value == 0) and value != "NULL"
 
+    def takes(self, name: str) -> bool:
+        return bool(definition := self.algorithm.parameterDefinition(name)) and not definition.isDestination()
+
     def text(self, name: str) -> str:
         return self.algorithm.parameterAsString(self.parameters, name, self.context).strip()
 
@@ -87,7 +104,14 @@ class Job:
         return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
 
     def path(self, name: str) -> Path | None:
-        return Path(self.algorithm.parameterAsFile(self.parameters, name, self.context)) if self.has(name) else None
+        if not self.has(name):
+            return None
+        return Path(self.algorithm.parameterAsFile(self.parameters, name, self.context)).absolute()
+
+    def crs(self, name: str) -> "CRS | None":
+        from pyproj import CRS
+
+        return CRS(self._crs_text(name)) if self.has(name) else None
 
     def required_path(self, name: str) -> Path:
         if not (path := self.path(name)):
@@ -95,7 +119,7 @@ class Job:
         return path
 
     def output(self, name: str) -> Path:
-        return Path(self.algorithm.parameterAsFileOutput(self.parameters, name, self.context))
+        return Path(self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)).absolute()
 
     def layer_output(self, name: str) -> Path:
         """Like `output`, and QGIS opens the file afterwards if the user asked it to."""
@@ -139,11 +163,7 @@ class Job:
         from ..spatialllm_plugin.scene.map_import import import_map
         from ..spatialllm_plugin.scene.ssd import read_ssd
 
-        takes = [
-            name
-            for name in ("MAP", "SSD", "LAYERS")
-            if (definition := self.algorithm.parameterDefinition(name)) and not definition.isDestination()
-        ]
+        takes = list(filter(self.takes, ("MAP", "SSD", "LAYERS")))
         given = list(filter(self.has, takes))
         if not given or ("SSD" in given and len(given) > 1):
             raise SpatialLLMError(f"Set {' or '.join(takes)}" + (", not both." if given else "."))
@@ -151,9 +171,9 @@ class Job:
             return read_ssd(self.required_path("SSD"), progress)
         first = self.path("MAP") or self._layers[0]
         name = first.resolve().name.partition(".")[0] if isinstance(first, Path) else first.name
-        return import_map(
-            self.tables(progress.part(0, 0.6)), name, self.field_choice(), progress.part(0.6, 1), self.extent()
-        )
+        tables = self.tables(progress.part(0, 0.6))
+        self.map_crss = [table.crs for table in tables]
+        return import_map(tables, name, self.field_choice(), progress.part(0.6, 1), self.extent())
 
     @property
     def has_cloud(self) -> bool:
@@ -162,14 +182,26 @@ class Job:
     def cloud(self) -> "Cloud":
         from pyproj import CRS
 
+        from ..spatialllm_plugin.align.transform import read_transform
         from ..spatialllm_plugin.cloud.source import open_cloud
 
         if self._cloud is None:
             raise SpatialLLMError("Set CLOUD to a point cloud layer, a file or a folder of tiles.")
         crs = CRS(self._cloud.crs) if self._cloud.crs else None
-        return open_cloud(
+        cloud = open_cloud(
             self._cloud.path, crs, Z_UNITS_M.get(self.text("Z_UNIT")), self._cloud.filter, self.progress.part(0, 0)
         )
+        if self.takes("TRANSFORM") and (path := self.path("TRANSFORM")):
+            return read_transform(path).apply(cloud)
+        return cloud
+
+    def control_points(self) -> "ControlPoints | None":
+        from ..spatialllm_plugin.align.control_points import read_control_points
+        from ..spatialllm_plugin.host.control_layers import layer_control_points
+
+        if layer := self.sources.get("CONTROL_LAYER"):
+            return layer_control_points(layer)
+        return read_control_points(path, self.crs("CONTROL_CRS")) if (path := self.path("CONTROL_POINTS")) else None
 
     def value(self, value: Any) -> Any:
         if isinstance(value, QgsProcessingOutputLayerDefinition):
@@ -184,6 +216,9 @@ class Job:
         if isinstance(value, str) and value.lower().endswith(CONTAINERS) and Path(value).is_file():
             self._input_files.append(Path(value))
             return Path(value)
+        return Snapshot.of_layer(self._vector_layer(value))
+
+    def _vector_layer(self, value: Any) -> Any:
         layer = (
             value
             if isinstance(value, QgsMapLayer)
@@ -194,7 +229,16 @@ class Job:
         if layer is None:
             raise SpatialLLMError(f"{value} is not a vector layer.")
         self._input_files.append(file_of(layer))
-        return Snapshot.of_layer(layer)
+        return layer
+
+    def _raster(self, name: str) -> Any:
+        """A copy, which the worker thread may draw."""
+        if not self.has(name):
+            return None
+        if (layer := self.algorithm.parameterAsRasterLayer(self.parameters, name, self.context)) is None:
+            raise SpatialLLMError(self.algorithm.invalidRasterError(self.parameters, name))
+        self._input_files.append(file_of(layer))
+        return layer.clone()
 
     def _cloud_choice(self) -> CloudChoice | None:
         # In the dialog CLOUD is preset to a layer, so a folder that was chosen wins.
@@ -211,14 +255,15 @@ class Job:
         choice = (
             CloudChoice.of_layer(value)
             if isinstance(value, QgsPointCloudLayer)
-            else CloudChoice(Path(str(value).removeprefix("pdal://").removeprefix("copc://")))
+            else CloudChoice(Path(str(value).removeprefix("pdal://").removeprefix("copc://")).absolute())
         )
         self._input_files.append(choice.path)
-        if not self.has("CLOUD_CRS"):
-            return choice
-        if not (crs := crs_text(self.algorithm.parameterAsCrs(self.parameters, "CLOUD_CRS", self.context))):
-            raise SpatialLLMError(f"CLOUD_CRS is not a CRS that QGIS knows: {self.parameters['CLOUD_CRS']}.")
-        return replace(choice, crs=crs)
+        return replace(choice, crs=self._crs_text("CLOUD_CRS")) if self.has("CLOUD_CRS") else choice
+
+    def _crs_text(self, name: str) -> str:
+        if not (crs := crs_text(self.algorithm.parameterAsCrs(self.parameters, name, self.context))):
+            raise SpatialLLMError(f"{name} is not a CRS that QGIS knows: {self.parameters[name]}.")
+        return crs
 
     def _refuse_overwriting(self) -> None:
         taken = {path.resolve(): "an input" for path in self._input_files if path}

@@ -1,3 +1,5 @@
+from functools import partial
+
 from qgis.core import QgsProcessingParameterFeatureSink
 
 from ..spatialllm_plugin.host.text import tr
@@ -15,6 +17,8 @@ class MeasureObjects(Algorithm):
     tree cover and canopy height.
 
     What cannot be measured is null, with the reason in 'notes'; 'coverage' is the share that the cloud covers.
+
+    With a scheduler, the workers of a Dask cluster read and measure the tiles.
     """
 
     title = "Measure objects"
@@ -24,16 +28,23 @@ class MeasureObjects(Algorithm):
         return [
             parameters.features("INPUT", tr("Polygons"), polygons=True),
             *parameters.cloud_input(),
+            parameters.transform_input(),
             parameters.colour(),
             parameters.id_field(),
             parameters.class_field(),
+            parameters.advanced(parameters.text("SCHEDULER", tr("Address of a Dask scheduler"))),
             QgsProcessingParameterFeatureSink("OUTPUT", tr("Measured")),
         ]
 
     def execute(self, job: Job) -> Results:
         from ..spatialllm_plugin.cloud.measure import measure_objects
+        from ..spatialllm_plugin.cloud.survey import run_here
         from .step import Step
 
-        step = Step(job)
-        measure_objects(step.scene, job.cloud(), job.switch("COLOUR"), job.progress.part(0.05, 0.95))
+        step, run = Step(job), run_here
+        if address := job.text("SCHEDULER"):
+            from ..spatialllm_plugin.cloud.cluster import run_on_cluster
+
+            run = partial(run_on_cluster, address)
+        measure_objects(step.scene, job.cloud(), job.switch("COLOUR"), job.progress.part(0.05, 0.95), run)
         return step.write(["area_m2", *CLOUD_FIELDS, "notes"])

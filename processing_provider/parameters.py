@@ -5,6 +5,7 @@ from typing import Any
 
 from qgis.core import (
     Qgis,
+    QgsProcessingOutputFile,
     QgsProcessingOutputVectorLayer,
     QgsProcessingParameterBoolean,
     QgsProcessingParameterCrs,
@@ -12,9 +13,11 @@ from qgis.core import (
     QgsProcessingParameterFeatureSource,
     QgsProcessingParameterFile,
     QgsProcessingParameterFileDestination,
+    QgsProcessingParameterFolderDestination,
     QgsProcessingParameterMultipleLayers,
     QgsProcessingParameterNumber,
     QgsProcessingParameterPointCloudLayer,
+    QgsProcessingParameterRasterLayer,
     QgsProcessingParameterString,
 )
 
@@ -53,6 +56,10 @@ def choice(name: str, title: str, options: Iterable[str], default: str | None = 
 
 def file(name: str, title: str, kinds: str = "", optional: bool = False) -> Any:
     return QgsProcessingParameterFile(name, title, optional=optional, fileFilter=f"{kinds};;All files (*)".lstrip(";"))
+
+
+def folder(name: str, title: str, optional: bool = False) -> Any:
+    return QgsProcessingParameterFile(name, title, Qgis.ProcessingFileParameterBehavior.Folder, optional=optional)
 
 
 def file_output(name: str, title: str, kinds: str, optional: bool = False, by_default: bool = False) -> Any:
@@ -103,11 +110,22 @@ def map_input() -> list[Any]:
 def cloud_input() -> list[Any]:
     return [
         QgsProcessingParameterPointCloudLayer(CLOUD, tr("Point cloud"), optional=True),
-        QgsProcessingParameterFile(
-            "TILES", tr("Or a folder of tiles"), Qgis.ProcessingFileParameterBehavior.Folder, optional=True
-        ),
+        folder("TILES", tr("Or a folder of tiles"), optional=True),
         QgsProcessingParameterCrs("CLOUD_CRS", tr("CRS of the cloud, if its own is missing or wrong"), optional=True),
         advanced(choice("Z_UNIT", tr("Unit of the cloud's heights, if its own is wrong"), Z_UNITS_M)),
+    ]
+
+
+def transform_input() -> Any:
+    return file("TRANSFORM", tr("Transform, from 'Align cloud'"), JSON, optional=True)
+
+
+def control_input() -> list[Any]:
+    return [
+        file("CONTROL_POINTS", tr("Control points"), "Control points (*.txt *.csv *.points)", optional=True),
+        advanced(
+            QgsProcessingParameterCrs("CONTROL_CRS", tr("Their CRS, if not longitude and latitude"), optional=True)
+        ),
     ]
 
 
@@ -115,12 +133,35 @@ def colour() -> Any:
     return switch("COLOUR", tr("Measure roof colours"), True)
 
 
-def model_input() -> list[Any]:
+def model_choice() -> list[Any]:
     return [
         choice("PROVIDER", tr("Provider (from the options if empty)"), PROVIDERS),
         text("MODEL", tr("Model")),
         text("BASE_URL", tr("Address of the server")),
-        advanced(number("BUDGET", tr("Most tokens of scene text in a prompt"), None, 500, 10**7, whole=True)),
+    ]
+
+
+def model_input() -> list[Any]:
+    budget = number("BUDGET", tr("Most tokens of scene text in a prompt"), None, 500, 10**7, whole=True)
+    return [*model_choice(), advanced(budget)]
+
+
+def looks_input() -> list[Any]:
+    return [
+        folder("PHOTOS", tr("Photos"), optional=True),
+        QgsProcessingParameterRasterLayer("ORTHOPHOTO", tr("Orthophoto"), optional=True),
+        *model_choice(),
+        number("MAX_REQUESTS", tr("Most requests for captions"), 500, 0, 10**7, whole=True),
+        advanced(number("VIEW_COUNT", tr("Most photos of an object"), 3, 1, 12, whole=True)),
+        advanced(number("CONCURRENCY", tr("Requests at a time"), 4, 1, 32, whole=True)),
+    ]
+
+
+def model_output() -> list[Any]:
+    return [
+        QgsProcessingParameterFolderDestination("OUTPUT", tr("Folder for the model")),
+        QgsProcessingOutputFile("POINT_CLOUD", tr("Its cloud")),
+        QgsProcessingOutputVectorLayer("CAMERA_LAYER", tr("Its cameras")),
     ]
 
 

@@ -29,6 +29,7 @@ class SegmentCloud(Algorithm):
     def definitions(self) -> Definitions:
         return [
             *parameters.cloud_input(),
+            parameters.transform_input(),
             parameters.features("INPUT", tr("Polygons"), polygons=True),
             parameters.switch("KEEP_OUTSIDE", tr("Keep the points outside all polygons"), True),
             parameters.id_field(),

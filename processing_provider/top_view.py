@@ -19,6 +19,7 @@ class TopView(Algorithm):
     def definitions(self) -> Definitions:
         return [
             *parameters.cloud_input(),
+            parameters.transform_input(),
             parameters.number("RESOLUTION", tr("Pixel size in metres (0.5 if empty)"), None, 1e-6, 1e6),
             QgsProcessingParameterRasterDestination("OUTPUT", tr("Top view")),
             QgsProcessingParameterRasterDestination("HEIGHT", tr("Elevation"), optional=True),

@@ -61,6 +61,10 @@ def mean_position(lonlat: Array) -> tuple[float, float]:
     return float(np.degrees(np.angle(turn))), float(lonlat[:, 1].mean())
 
 
+def utm_crs(lon: float, lat: float) -> CRS:
+    return CRS.from_epsg((32601 if lat >= 0 else 32701) + int((lon + 180) // 6) % 60)
+
+
 class LocalPlane:
     """An equal-area plane in metres around one position."""
 

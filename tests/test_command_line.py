@@ -97,7 +97,11 @@ def test_ask_completes_a_tool_call_and_keeps_the_key_to_itself(qgis_process, del
 def test_a_failure_is_a_short_message_and_a_status(qgis_process, delft):
     data, before = shared("data/delft_centre"), (delft / "delft.json").read_bytes()
     done = qgis_process(
-        "buildscene", MAP=data / "bgt_pand.sqlite", CLOUD=data, OUTPUT=delft / "delft.gpkg", SSD=delft / "delft.json"
+        "buildscene",
+        MAP=data / "bgt_pand.sqlite",
+        CLOUD=shared("data/format_zoo/sample_c.las"),
+        OUTPUT=delft / "delft.gpkg",
+        SSD=delft / "delft.json",
     )
     assert done.returncode != 0
     assert "has no CRS" in done.stderr

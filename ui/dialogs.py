@@ -1,15 +1,28 @@
 """What is sent to a model, and an object's record."""
 
 import json
+from html import escape
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.PyQt.QtCore import Qt
-from qgis.PyQt.QtWidgets import QDialog, QDialogButtonBox, QTabWidget, QTreeWidget, QTreeWidgetItem, QWidget
+from qgis.PyQt.QtCore import QSize, Qt
+from qgis.PyQt.QtGui import QIcon
+from qgis.PyQt.QtWidgets import (
+    QDialog,
+    QDialogButtonBox,
+    QListWidget,
+    QListWidgetItem,
+    QTabWidget,
+    QTreeWidget,
+    QTreeWidgetItem,
+    QWidget,
+)
 
 from ..spatialllm_plugin.host.text import tr
 from ..spatialllm_plugin.llm.endpoint import Endpoint, is_local
 from ..spatialllm_plugin.llm.messages import Request
 from ..spatialllm_plugin.llm.tokens import estimate, message_text, tools_text
+from ..spatialllm_plugin.photos.saved_views import marked_views
 from ..spatialllm_plugin.scene.fields import FIELDS
 from .widgets import code_view, column, label
 
@@ -49,14 +62,25 @@ class RecordDialog(QDialog):
         self._tree = QTreeWidget(columnCount=2, headerHidden=True, wordWrap=True, alternatingRowColors=True)
         self._tree.setTextElideMode(Qt.TextElideMode.ElideNone)
         self._prose = label()
-        self.setLayout(column(self._prose, self._tree, QDialogButtonBox(Button.Close, rejected=self.reject)))
+        self.views = QListWidget(viewMode=QListWidget.ViewMode.IconMode, movement=QListWidget.Movement.Static)
+        self.views.setWrapping(False)
+        self.views.setIconSize(QSize(1, 1) * self.fontMetrics().lineSpacing() * 11)
+        self.views.setFixedHeight(self.fontMetrics().lineSpacing() * 14)
+        self.setLayout(
+            column(self._prose, self.views, self._tree, QDialogButtonBox(Button.Close, rejected=self.reject))
+        )
         self.resize(self.fontMetrics().averageCharWidth() * 60, self.fontMetrics().lineSpacing() * 32)
 
-    def show_object(self, item: "SceneObject") -> None:
+    def show_object(self, item: "SceneObject", views_folder: Path | None) -> None:
         record = item.record | {"id": item.id}
         self.setWindowTitle(item.label)
         self._prose.setText("\n".join(filter(None, [record.pop("visual", None), *record.pop("notes", ())])))
         self._prose.setVisible(bool(self._prose.text()))
+        self.views.clear()
+        for source, picture, caption in marked_views(views_folder, item.id) if views_folder else ():
+            entry = QListWidgetItem(QIcon(str(picture)), source, self.views)
+            entry.setToolTip(f"<p>{escape(caption)}</p>" if caption else "")
+        self.views.setVisible(self.views.count() > 0)
         self._tree.clear()
         self._tree.addTopLevelItems([_branch(key, record[key]) for key in FIELDS if key in record])
         self._tree.expandToDepth(0)

@@ -95,7 +95,7 @@ def found_ground(patch: Patch, built_on: Array | None = None) -> Array:
     (x, y), z = patch.centres(candidates), patch.low[candidates]
     above_trend = np.full(patch.shape, np.inf)
     above_trend[candidates] = z - _lower_plane(x, y, z).at(x, y)
-    return candidates & (above_trend <= _cone_floor(above_trend, STEEPEST_RISE * patch.cell_m) + TOLERANCE_M)
+    return candidates & (above_trend <= cone_floor(above_trend, STEEPEST_RISE * patch.cell_m) + TOLERANCE_M)
 
 
 def _has_company(z: Array, cell_m: float) -> Array:
@@ -121,10 +121,10 @@ def _lower_plane(x: Array, y: Array, z: Array) -> Plane:
     return plane
 
 
-def _cone_floor(z: Array, rise: float) -> Array:
+def cone_floor(z: Array, rise: float) -> Array:
     """For each cell, the least of any cell's height plus `rise` for each step between them."""
     for _ in range(2):
-        ramp = rise * np.arange(len(z))[:, None]
+        ramp = (rise * np.arange(len(z))[:, None]).astype(z.dtype)
         from_before = np.minimum.accumulate(z - ramp) + ramp
         from_after = np.minimum.accumulate((z + ramp)[::-1])[::-1] - ramp
         z = np.minimum(from_before, from_after).T

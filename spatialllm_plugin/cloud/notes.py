@@ -17,6 +17,7 @@ class CloudNote:
     NO_ROOF = PREFIX + "no roof was found; it may be under trees, or too small for so few points."
     PARTLY_BARE = PREFIX + "{:.0%} of the footprint is open ground."
     PARTLY_HIDDEN = PREFIX + "{:.0%} of the roof is hidden or unclear, and was filled in from the rest."
+    NO_DATUM = PREFIX + "aligned without elevations, so the ground level is unknown."
     TOO_LARGE = PREFIX + "over {:.0f} m across, so it was measured as land."
 
 

@@ -23,6 +23,10 @@ class ConvertedFile(LasFile):
         translate(path, copy, [f"--writers.las.{option}" for option in options], progress)
         super().__init__(copy)
 
+    def __getstate__(self) -> dict[str, object]:
+        """Another process may read the copy, and must not remove it."""
+        return vars(self) | {"_folder": None}
+
 
 def translate(source: Path, target: Path, options: list[str], progress: Progress) -> None:
     program = shutil.which("pdal") or shutil.which("pdal", path=Path(sys.executable).parent)

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -71,8 +72,10 @@ class CloudFile(ABC):
         """All points; or, if the file has an index, at least those in the `wanted` areas of its own frame."""
 
     def bounds(self) -> Array:
-        if self.stated_bounds is not None:
-            return self.stated_bounds
+        return self._found_bounds if self.stated_bounds is None else self.stated_bounds
+
+    @cached_property
+    def _found_bounds(self) -> Array:
         corners = [
             extreme(xyz, axis=0)
             for points in self.read(Detail.SHAPE)

@@ -1,7 +1,8 @@
 """A point cloud as the user gave it: one file or many, and where it lies."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ class Cloud:
     z_unit_m: float = 1.0
     matrix: Array = field(default_factory=lambda: np.eye(4))  # from the files' coordinates to those of `crs`
     filter: Filter | None = None
+    has_elevation: bool = True  # False once it is placed by a fit that knows no heights
+    placement: str = ""  # how it was aligned, if it was
 
     @property
     def count(self) -> int:
@@ -42,6 +45,21 @@ class Cloud:
     @property
     def has_colour(self) -> bool:
         return any("red" in file.names for file in self.files)
+
+    @property
+    def corners(self) -> Array:
+        """Of each file's box, in the cloud's CRS."""
+        return (
+            np.array([[*corner, 1] for file in self.files for corner in product(*file.bounds().T)]) @ self.matrix[:3].T
+        )
+
+    @property
+    def isotropy(self) -> Array:
+        """The scaling that gives z the unit of x and y."""
+        return np.diag([1, 1, self.z_unit_m / _implied_unit_m(self.crs) if self.crs else 1.0])
+
+    def labelled(self, crs: CRS) -> "Cloud":
+        return replace(self, crs=crs, z_unit_m=_vertical_unit_m(crs) or _implied_unit_m(crs))
 
     def placed_crs(self) -> CRS:
         if self.crs is None:

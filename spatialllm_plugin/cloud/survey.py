@@ -1,6 +1,7 @@
 """Measure the objects that one file covers. This is the unit of work, on this machine or on another."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
@@ -17,13 +18,16 @@ from .ground import REACH_M
 from .land import land_figures
 from .notes import CloudNote
 from .patch import COARSEST
-from .points import CloudFile, Detail
+from .points import Detail
 from .roof import read_footprint
 from .source import Cloud
+from .walls import Walls, walls_around
 
 MARGIN = REACH_M / CELL_M + 2 * COARSEST  # cells around an object that its measures may look at
 LARGEST_BUILDING_M = 1500
 BUILT_SHARE = 0.8
+LARGEST_UNCLASSED_M2 = 2000  # that is taken for a building before the cloud is read
+WALL_SAMPLE, LONGEST_SAMPLED_M = 60, 1000
 
 Figures = dict[str, Any]
 
@@ -33,6 +37,9 @@ class Nature(Enum):
     LAND = auto()
     EITHER = auto()  # such as a school, which may be its building or its grounds: the cloud decides
 
+    def suggests_building(self, area_m2: float) -> bool:
+        return self is Nature.BUILDING or (self is Nature.EITHER and area_m2 < LARGEST_UNCLASSED_M2)
+
 
 @dataclass(frozen=True)
 class Target:
@@ -40,6 +47,10 @@ class Target:
     shape: Any  # in cells
     nature: Nature
     area_m2: float
+
+    @property
+    def is_built(self) -> bool:
+        return self.nature.suggests_building(self.area_m2)
 
 
 class Surroundings:
@@ -68,27 +79,59 @@ def widened(shapes: Any) -> Array:
     return shapely.box(*(shapely.bounds(shapes).reshape(-1, 4) + np.array([-1, -1, 1, 1]) * MARGIN).T)
 
 
-def survey_file(
-    cloud: Cloud,
-    file: CloudFile,
-    frame: Frame,
-    colour: bool,
-    own: list[Target],
-    shared: list[Target],
-    check_bounds: bool,
-    progress: Progress = SILENT,
-) -> tuple[dict[int, Figures], Grid]:
+@dataclass
+class Findings:
+    """Walls are kept around the covered buildings that draw the lowest lots, however the cloud is tiled."""
+
+    figures: dict[int, Figures] = field(default_factory=dict)
+    walls: dict[int, Walls] = field(default_factory=dict)
+    wall_limit: float = 0.0  # the highest lot that could still count
+
+    def add(self, other: "Findings") -> None:
+        self.figures |= other.figures
+        self.walls = dict(sorted((self.walls | other.walls).items(), key=lambda pair: _lot(pair[0]))[:WALL_SAMPLE])
+        if len(self.walls) == WALL_SAMPLE:
+            self.wall_limit = max(map(_lot, self.walls))
+
+
+def _lot(number: int) -> float:
+    return number * 0.6180339887 % 1
+
+
+@dataclass(frozen=True)
+class FileJob:
+    cloud: Cloud  # of one file
+    frame: Frame
+    colour: bool
+    own: list[Target]
+    shared: list[Target]  # with other files
+    check_bounds: bool
+    wall_limit: float
+
+
+# Runs jobs, given their sizes, and gives their results in order.
+Runner = Callable[[Iterator[FileJob], list[int], Progress], Iterator[tuple[Findings, Grid]]]
+
+
+def run_here(jobs: Iterator[FileJob], sizes: list[int], progress: Progress) -> Iterator[tuple[Findings, Grid]]:
+    shares = np.cumsum([0, *sizes]) / max(sum(sizes), 1)
+    for number, job in enumerate(jobs):
+        yield survey_file(job, progress.part(shares[number], shares[number + 1]))
+
+
+def survey_file(job: FileJob, progress: Progress = SILENT) -> tuple[Findings, Grid]:
     """The figures of the targets that only this file covers, and the tiles around those that it shares with others."""
-    surroundings = Surroundings(own + shared)
+    (file,), frame = job.cloud.files, job.frame
+    surroundings = Surroundings(job.own + job.shared)
     areas = frame.to_file(widened(surroundings.shapes))
-    grid, done = Grid(colour), 0
-    for points in cloud.read(
-        file, Detail.COLOUR if colour else Detail.SHAPE, None if areas is None else shapely.STRtree(areas)
+    grid, done = Grid(job.colour), 0
+    for points in job.cloud.read(
+        file, Detail.COLOUR if job.colour else Detail.SHAPE, None if areas is None else shapely.STRtree(areas)
     ):
         progress.step(0.8 * min(done / file.count, 1))
         grid.add(points, frame.matrix, surroundings.include)
         done += len(points)
-    if check_bounds and file.stated_bounds is not None:
+    if job.check_bounds and file.stated_bounds is not None:
         reached = tile_boxes(np.array(list(grid.slots), np.int64))
         if not shapely.dwithin(reached, frame.box(file.stated_bounds), TILE / 8).all():
             raise SpatialLLMError(
@@ -96,12 +139,13 @@ def survey_file(
                 "matched to it. "
                 "Write it again, for example with QGIS's 'Convert format'."
             )
-    return measure_targets(grid, own, own + shared, progress.part(0.8, 1)), grid.keeping(Surroundings(shared).include)
+    findings = measure_targets(grid, job.own, job.own + job.shared, job.wall_limit, progress.part(0.8, 1))
+    return findings, grid.keeping(Surroundings(job.shared).include)
 
 
 def measure_targets(
-    grid: Grid, targets: list[Target], neighbours: list[Target], progress: Progress
-) -> dict[int, Figures]:
+    grid: Grid, targets: list[Target], neighbours: list[Target], wall_limit: float, progress: Progress
+) -> Findings:
     buildings = shapely.STRtree(
         [target.shape for target in neighbours if target.nature is Nature.BUILDING and _fits(target)]
     )
@@ -119,7 +163,16 @@ def measure_targets(
         figures[target.number] = land_figures(grid, target.shape, progress)
         if target.nature is Nature.BUILDING:
             figures[target.number]["notes"].append(CloudNote.TOO_LARGE.format(LARGEST_BUILDING_M))
-    return figures
+    drawn = [
+        target
+        for target in targets
+        if _lot(target.number) < wall_limit
+        and target.is_built
+        and figures[target.number]["coverage"] > 0.5
+        and target.shape.envelope.length * CELL_M < LONGEST_SAMPLED_M
+    ]
+    drawn.sort(key=lambda target: _lot(target.number))
+    return Findings(figures, {target.number: walls_around(grid, target.shape) for target in drawn[:WALL_SAMPLE]})
 
 
 def _parts(shape: Any) -> Any:

@@ -69,12 +69,15 @@ class TopView:
             grid.add(points, frame.matrix, within_limit)
         return cls(cloud, frame, grid, cell_height, height_unit)
 
+    @property
+    def has_colour(self) -> bool:
+        """False also for a file that has colour fields and leaves them black."""
+        return self.grid.colour and any(tile.astype(np.uint32).any() for tile in self.grid.top)
+
     def write(self, picture_path: Path, height_path: Path | None, progress: Progress = SILENT) -> None:
         tiles = self._tiles()
         left, bottom, right, top = self._extent(tiles)
-        in_colour = self.grid.colour and any(
-            self.grid.top[self.grid.slots[key]].astype(np.uint32).any() for key in tiles.tolist()
-        )
+        in_colour = self.has_colour
         with gdal_errors(f"{picture_path.name} cannot be written"), ExitStack() as stack:
 
             def create(path: Path, bands: int, data_type: int, options: list[str]) -> Any:
@@ -181,6 +184,13 @@ def _spikes(patch: Patch, rise: float) -> Array:
     rows = np.maximum(across, top[:, 1:-1])
     around = np.maximum(across[1:-1], np.maximum(rows[:-2], rows[2:]))
     return np.isfinite(around) & (patch.top > around + rise)
+
+
+def fitting_resolution(cloud: Cloud) -> float:
+    """Finer than the default, in metres, if the cloud is dense enough."""
+    corners = cloud.corners[:, :2].reshape(len(cloud.files), -1, 2)
+    cells = np.ptp(corners, axis=1) / Frame.around(cloud, corners[0, 0], 1.0).cell_size
+    return float(np.clip(np.sqrt(2 * cells.prod(axis=1).sum() / cloud.count), CELL_M / 5, CELL_M).round(2))
 
 
 def _fitting_cell(cloud: Cloud, progress: Progress) -> float:

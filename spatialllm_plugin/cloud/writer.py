@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -58,10 +57,7 @@ class Layout:
             self.header.global_encoding.wkt = True
 
     def _fit_scales(self, cloud: Cloud) -> None:
-        corners = (
-            np.array([[*corner, 1] for file in cloud.files for corner in product(*file.bounds().T)])
-            @ self._matrix[:3].T
-        )
+        corners = cloud.corners
         finest = [1e-9, 1e-9, 1e-3] if cloud.crs and cloud.crs.is_geographic else [1e-3 if cloud.crs else 1e-6] * 3
         self.header.offsets = corners.min(axis=0).round()
         self.header.scales = np.maximum(10 ** np.ceil(np.log10((np.ptp(corners, axis=0) + 1) / 2**31)), finest)
@@ -94,6 +90,13 @@ class Layout:
             if plain != draft:
                 translate(plain, draft, ["--writers.copc.forward=all", "--writers.copc.extra_dims=all"], progress)
                 plain.unlink()
+
+
+def write_cloud(cloud: Cloud, path: Path, progress: Progress) -> None:
+    layout = Layout(cloud)
+    with layout.writing(path, progress) as writer:
+        for points in filter(len, cloud.batches(Detail.ALL, progress)):
+            writer.write_points(layout.convert(points))
 
 
 def _point_format(cloud: Cloud, headers: list[Any], added_fields: dict[str, Any]) -> Any:

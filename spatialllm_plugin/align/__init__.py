@@ -1,0 +1,1 @@
+"""Put a cloud where the map is: by control points, or by its buildings."""

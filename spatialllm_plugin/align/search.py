@@ -1,0 +1,160 @@
+"""Find where a map's outlines lie among a cloud's walls. Correlation proposes; `matching` decides."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from scipy import fft, ndimage
+from scipy.spatial import cKDTree
+
+from ..cloud.ground import REACH_M
+from ..errors import SpatialLLMError
+from ..geodesy import Array
+from ..progress import Progress
+from ..threads import in_threads
+from .matching import MATCH_M, SHIFT, SIMILARITY, Match, Matcher, Outlines, as_columns, is_clear
+
+WINDOW_M, CELL_M = 140.0, 3.0  # the radius of the part that is searched for, and the cells that it is drawn in
+SCALE_STEP, TURN_STEP = 0.022, np.radians(2.0)
+NEAR_STEPS, FAR_STEPS = 8, 32  # of scale, either way: 19% and 100%
+MAX_SIDE_M = 12_000
+MAX_CELLS = 1.2e9  # correlated in one round
+CANDIDATES = 48
+
+
+class Correlator:
+    """Walls drawn as a field of their normals, on a torus, so that a shift is found by one product of spectra."""
+
+    def __init__(self, positions: Array, normals: Array, cell_m: float, side: int) -> None:
+        self.cell_m, self.side = cell_m, side
+        field = self._drawn(positions, normals)
+        self._spectrum = ndimage.fourier_gaussian(fft.fft2(field), 0.8).astype(np.complex64)
+
+    def _drawn(self, positions: Array, normals: Array) -> Array:
+        columns, rows = np.floor(as_columns(positions / self.cell_m).T).astype(int) % self.side
+        field = np.zeros((self.side, self.side), np.complex64)
+        np.add.at(field.reshape(-1), rows * self.side + columns, normals.astype(np.complex64))
+        return field
+
+    def scores(self, positions: Array, normals: Array) -> Array:
+        """For each shift of some other walls, by rows and columns, how well they then agree."""
+        spectrum = fft.fft2(self._drawn(positions, normals), overwrite_x=True)
+        np.conjugate(spectrum, out=spectrum)
+        spectrum *= self._spectrum
+        return np.ascontiguousarray(fft.ifft2(spectrum, overwrite_x=True).real)
+
+    def peaks(self, scores: Array, count: int) -> Iterator[tuple[float, complex]]:
+        """Scores and shifts, best first. It clears the scores around each."""
+        for _ in range(count):
+            row, column = divmod(int(scores.argmax()), self.side)
+            yield float(scores[row, column]), complex(column, row) * self.cell_m
+            around = np.arange(-3, 4)
+            scores[np.ix_((row + around) % self.side, (column + around) % self.side)] = -np.inf
+
+
+def find_shift(matcher: Matcher) -> Match | None:
+    """For a cloud that is within `REACH_M` of its place."""
+    outlines, walls = matcher.outlines, matcher.walls
+    side = 256
+    correlator = Correlator(walls.positions, walls.normals, 1.0, side)
+    scores = correlator.scores(outlines.positions, outlines.normals)
+    reach = round(REACH_M)
+    scores[reach:-reach] = scores[:, reach:-reach] = -np.inf
+    centre, half = outlines.positions.mean(), side / 2 * (1 + 1j)
+    shifts = [_wrapped(shift + half, side) - half for _, shift in correlator.peaks(scores, 3)]
+    found = [matcher.refined(Match(1, shift, SHIFT), centre, np.inf, 1500) for shift in shifts]
+    best = max(found, key=lambda match: match.margin)
+    return matcher.refined(best, centre, np.inf, 3000) if is_clear(best, found, centre) else None
+
+
+@dataclass(frozen=True)
+class Candidate:
+    score: float
+    match: Match
+    centre: complex  # of the window, on the map
+
+
+def find_similarity(matcher: Matcher, progress: Progress) -> Match | None:
+    """For a cloud at any rotation, whose unit is roughly a metre. The likeliest turns and scales come first."""
+    search = _Search(matcher)
+    likely, every = _likely_turns(matcher.outlines, matcher.walls.normals), np.arange(0, 2 * np.pi, TURN_STEP)
+    near, far = np.arange(-NEAR_STEPS, NEAR_STEPS + 1), np.arange(NEAR_STEPS + 1, FAR_STEPS + 1)
+    rounds = [(likely[:4], near), (likely[4:], near), (likely, np.concatenate([far, -far])), (every, near)]
+    found: list[tuple[Match, complex]] = []
+    for number, (angles, steps) in enumerate(rounds):
+        turns = [np.exp(step * SCALE_STEP + 1j * angle) for angle, step in product(angles, steps)]
+        if number and len(turns) * search.correlator.side**2 > MAX_CELLS:
+            continue
+        part = progress.part(number / len(rounds), (number + 1) / len(rounds))
+        proposed = [candidate for listed in in_threads(search.propose, turns, part) for candidate in listed]
+        for candidate in sorted(proposed, key=lambda candidate: -candidate.score)[:CANDIDATES]:
+            progress.check()
+            match = matcher.refined(candidate.match, candidate.centre, WINDOW_M, 700)
+            found.append((match, candidate.centre))
+        best, centre = max(found, key=lambda pair: pair[0].margin)
+        if is_clear(best, [match for match, _ in found], centre):
+            radius_m = WINDOW_M
+            while radius_m < 2 * search.side_m:  # outwards, so that each step starts within reach of its walls
+                radius_m *= 2
+                best = matcher.refined(best, centre, radius_m, 200_000)
+            return best if best.margin >= 1 and best.error_m <= MATCH_M else None
+    return None
+
+
+class _Search:
+    """A window from the smaller of map and cloud is looked for in the larger."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        outlines, walls = matcher.outlines, matcher.walls
+        spans = [np.ptp(as_columns(side.positions), axis=0) for side in (outlines, walls)]
+        self._is_map_window = bool(np.hypot(*spans[0]) < 0.8 * np.hypot(*spans[1]))
+        small, large = (outlines, walls) if self._is_map_window else (walls, outlines)
+        self.side_m = float(spans[self._is_map_window].max())
+        if self.side_m > MAX_SIDE_M:
+            raise SpatialLLMError(
+                f"The search would cover {self.side_m / 1000:.0f} km, over its limit of {MAX_SIDE_M / 1000:.0f} km. "
+                "Use only the footprints around the site, or give CONTROL_POINTS."
+            )
+        self._centre = _busiest(small.positions)
+        inside = np.abs(small.positions - self._centre) < WINDOW_M
+        self._window = small.positions[inside] - self._centre, small.normals[inside]
+        self._corner = complex(*as_columns(large.positions).min(axis=0)) - WINDOW_M / 2 * (1 + 1j)
+        side = fft.next_fast_len(int((self.side_m + 2 * WINDOW_M) / CELL_M))
+        self.correlator = Correlator(large.positions - self._corner, large.normals, CELL_M, side)
+
+    def propose(self, turn: complex) -> list[Candidate]:
+        """The best few shifts for one turn and scale from the map to the cloud."""
+        factor = turn if self._is_map_window else 1 / turn
+        scores = self.correlator.scores(self._window[0] * factor, self._window[1] * factor / abs(factor))
+        candidates = []
+        for score, shift in self.correlator.peaks(scores, 3):
+            there = self._corner + shift
+            on_map, in_cloud = (self._centre, there) if self._is_map_window else (there, self._centre)
+            candidates.append(Candidate(score, Match(turn, in_cloud - turn * on_map, SIMILARITY), on_map))
+        return candidates
+
+
+def _busiest(positions: Array) -> complex:
+    """The middle of the window that holds most wall."""
+    some = as_columns(positions[:: len(positions) // 3000 + 1])
+    tree = cKDTree(some)
+    centre = some[tree.query_ball_point(some, WINDOW_M, return_length=True).argmax()]
+    return complex(*some[tree.query_ball_point(centre, WINDOW_M)].mean(axis=0))
+
+
+def _likely_turns(outlines: Outlines, wall_normals: Array) -> Array:
+    """The angles at which the walls' directions agree best. Corners are square, so these come in fours."""
+    bins = 360
+    spectra = [
+        np.fft.rfft(np.bincount((np.angle(normals) / (np.pi / 2) * bins).astype(int) % bins, minlength=bins))
+        for normals in (outlines.normals, wall_normals)
+    ]
+    agreement = ndimage.gaussian_filter1d(np.fft.irfft(spectra[1] * spectra[0].conj()), 12, mode="wrap")
+    peaks = np.flatnonzero(agreement == ndimage.maximum_filter1d(agreement, 21, mode="wrap"))
+    first, *others = peaks[np.argsort(-agreement[peaks])][:3] / bins * np.pi / 2
+    return np.add.outer([first, first - TURN_STEP, first + TURN_STEP, *others], np.arange(4) * np.pi / 2).ravel()
+
+
+def _wrapped(position: complex, side: float) -> complex:
+    return complex(position.real % side, position.imag % side)

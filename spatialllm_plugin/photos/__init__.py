@@ -1,0 +1,1 @@
+"""Photos: cameras, reconstruction, views of an object, and captions."""

@@ -1,0 +1,86 @@
+"""COLMAP models. These functions load pycolmap, so they run in a child process."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import SpatialLLMError
+from ..geodesy import Array
+
+ALIGNMENT = "alignment.json"  # beside a model that is in map coordinates
+FIELD_MARGIN = 1.15
+
+
+@dataclass(frozen=True)
+class Shot:
+    name: str
+    rotation: Array  # from the world's axes to the camera's: right, down, forward
+    centre: Array
+    camera: Any
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.camera.width, self.camera.height
+
+    @cached_property
+    def field(self) -> Array:
+        """How far right and down a ray may point, per unit of depth."""
+        corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]], float) * self.size
+        return np.nan_to_num(np.abs(self.camera.cam_from_img(corners)).max(axis=0), nan=10) * FIELD_MARGIN
+
+    def project(self, points: Array) -> Array | None:
+        """Pixels with the lens's distortion; None if a point is behind the camera."""
+        seen = (points - self.centre) @ self.rotation.T
+        if (seen[:, 2] <= 0).any():
+            return None
+        # Far outside the frame a distortion's polynomial folds back into it.
+        rays = (seen[:, :2] / seen[:, 2:]).clip(-self.field, self.field)
+        return self.camera.img_from_cam(np.column_stack([rays, np.ones(len(rays))]))
+
+    def ray(self, pixel: Array) -> Array:
+        direction = np.append(self.camera.cam_from_img(pixel), 1) @ self.rotation
+        return direction / np.linalg.norm(direction)
+
+
+def model_folder(path: Path) -> Path:
+    """The model that a folder, or any file of it, stands for."""
+    folder = path.parent if path.is_file() else path
+    for place in (folder, folder / "sparse", folder / "sparse" / "0", folder / "0", folder / "model"):
+        if any((place / f"images.{suffix}").is_file() for suffix in ("bin", "txt")):
+            return place
+    raise SpatialLLMError(f"{path} holds no COLMAP model (cameras, images and points3D, as .bin or .txt).")
+
+
+def read_model(path: Path) -> Any:
+    import pycolmap
+
+    try:
+        model = pycolmap.Reconstruction(model_folder(path))
+    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
+        raise SpatialLLMError(f"The COLMAP model in {path} is damaged ({error}). Export it again.") from error
+    if not model.num_reg_images():
+        raise SpatialLLMError(f"The COLMAP model in {path} has no photos.")
+    return model
+
+
+def shots_of(model: Any) -> list[Shot]:
+    shots = [
+        Shot(image.name, image.cam_from_world().rotation.matrix(), image.projection_center(), image.camera)
+        for image in map(model.image, model.reg_image_ids())
+    ]
+    return sorted(shots, key=lambda shot: shot.name)
+
+
+def points_of(model: Any) -> tuple[Array, Array]:
+    """Positions and colours."""
+    points = list(model.points3D.values())
+    return np.reshape([point.xyz for point in points], (-1, 3)), np.reshape([point.color for point in points], (-1, 3))
+
+
+def photo_path(folder: Path, shot: Shot) -> Path:
+    """A model's names must not lead out of the folder: the photo may be sent to a server."""
+    name = Path(shot.name.replace("\\", "/"))
+    return folder / (name.name if name.anchor or ".." in name.parts else name)

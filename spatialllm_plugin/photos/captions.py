@@ -1,0 +1,187 @@
+"""Have a vision model describe each object's views, paying for no request twice."""
+
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from hashlib import sha256
+from pathlib import Path
+from threading import Event
+from typing import Any
+
+from ..errors import SpatialLLMError
+from ..files import read_json, write_json
+from ..llm.messages import Image, Message, Model, Request, Stop
+from ..llm.templates import prompt
+from ..progress import Progress
+from ..scene.objects import SceneObject
+from .marking import View
+from .saved_views import save_index
+
+MAX_TOKENS = 2048  # leaves room for models that reason first
+LONGEST_CAPTION = 600
+
+
+class LooksNote:
+    PREFIX = "Looks: "
+    UNSEEN = PREFIX + "no picture shows this object well enough."
+    WAITING = PREFIX + "not captioned yet, because the limit on requests was reached."
+    REFUSED = PREFIX + "the model refused to describe this object."
+    EMPTY = PREFIX + "the model's reply was empty."
+
+
+@dataclass(frozen=True)
+class Caption:
+    text: str = ""
+    note: str | None = None
+
+
+class Captioner:
+    """Replies are kept in `cache`, by the content of the request and the model that it went to."""
+
+    def __init__(self, model: Model, address: str, folder: Path, cache: Path) -> None:
+        self._model, self._address, self._folder, self._cache = model, address, folder, cache
+
+    def requests_needed(self, views: list[View]) -> int:
+        captions = [self._stored(request) for request in self._view_requests(views)]
+        if None in captions:
+            return captions.count(None) + 1
+        summary = _summary_request([caption for caption in captions if caption])
+        return int(summary is not None and self._stored(summary) is None)
+
+    def describe(self, views: list[View], progress: Progress) -> tuple[Caption, list[Caption]]:
+        """The summary, and the captions behind it: for each view, of the object alone and of its surroundings."""
+        captions = [self._ask(request, progress) for request in self._view_requests(views)]
+        summary = _summary_request(captions)
+        return self._ask(summary, progress) if summary else captions[0], captions
+
+    def _view_requests(self, views: list[View]) -> list[Request]:
+        return [
+            _request(prompt(name), Image("image/jpeg", (self._folder / file).read_bytes()))
+            for view in views
+            for name, file in (("caption_alone", view.alone), ("caption_around", view.around))
+        ]
+
+    def _place(self, request: Request) -> Path:
+        return (
+            self._cache
+            / f"{sha256(repr((self._address, self._model.name, _content(request))).encode()).hexdigest()}.json"
+        )
+
+    def _stored(self, request: Request) -> Caption | None:
+        return Caption(**read_json(path)) if (path := self._place(request)).exists() else None
+
+    def _ask(self, request: Request, progress: Progress) -> Caption:
+        if caption := self._stored(request):
+            return caption
+        progress.check()
+        reply = self._model.reply(request, progress)
+        text = " ".join(reply.message.text.split())
+        if len(text) > LONGEST_CAPTION:
+            text = text[: text.rfind(". ", 0, LONGEST_CAPTION) + 1 or LONGEST_CAPTION]
+        if reply.stop is Stop.REFUSAL or text.upper().startswith("NO DESCRIPTION"):
+            caption = Caption(note=LooksNote.REFUSED)
+        else:
+            caption = Caption(text) if text else Caption(note=LooksNote.EMPTY)
+        write_json(self._place(request), asdict(caption))
+        return caption
+
+
+def _request(text: str, *images: Image) -> Request:
+    return Request(prompt("caption_role"), (Message("user", text, images),), max_tokens=MAX_TOKENS)
+
+
+def _content(request: Request) -> list[str]:
+    (message,) = request.messages
+    return [request.system, message.text, *(sha256(image.content).hexdigest() for image in message.images)]
+
+
+def _summary_request(captions: list[Caption]) -> Request | None:
+    """None when no view gave a caption of the object itself."""
+    if not any(caption.text for caption in captions[::2]):
+        return None
+    lines = [
+        f"View {number // 2 + 1}, {'surroundings' if number % 2 else 'object'}: {caption.text}"
+        for number, caption in enumerate(captions)
+        if caption.text
+    ]
+    return _request("\n".join([*lines, "", prompt("caption_summary")]))
+
+
+def is_edited(item: SceneObject, cache: Path) -> bool:
+    """Whether its caption is anything but one that we wrote."""
+    return bool(item.record.get("visual")) and not _mark_of(item.record["visual"], cache).exists()
+
+
+def _mark_of(text: str, cache: Path) -> Path:
+    return cache / f"{sha256(text.encode()).hexdigest()}.written"
+
+
+def caption_objects(
+    objects: list[SceneObject],
+    views: dict[str, list[View]],
+    folder: Path,
+    captioner: Captioner | None,
+    cache: Path,
+    most_requests: int,
+    workers: int,
+    progress: Progress,
+) -> int:
+    """Set `visual`, named objects first, as far as the limit allows. Returns the number of requests."""
+    wanted = [item for item in objects if not is_edited(item, cache)]
+    for item in wanted:
+        item.record["notes"] = [note for note in item.record.get("notes", ()) if not note.startswith(LooksNote.PREFIX)]
+    seen = sorted(
+        (item for item in wanted if views.get(item.id)), key=lambda item: (not item.name, not item.is_building)
+    )
+    needs = {
+        item: captioner.requests_needed(views[item.id]) if captioner else 2 * len(views[item.id]) + 1 for item in seen
+    }
+    planned, total = [], 0
+    for item in wanted:
+        if item not in needs and "visual" not in item.record:
+            item.add_note(LooksNote.UNSEEN)
+    for item, count in needs.items():
+        if total + count <= most_requests:
+            planned.append(item)
+            total += count
+        elif "visual" not in item.record:
+            item.add_note(LooksNote.WAITING)
+    progress.say(
+        f"{len(seen)} of {len(objects)} objects have views and no edited caption. They need "
+        f"{sum(needs.values())} requests; this run makes at most {total}."
+    )
+    if left := len(seen) - len(planned):
+        progress.warn(f"The limit of {most_requests} requests leaves {left} objects. Run again, or raise MAX_REQUESTS.")
+
+    index: dict[str, list[dict[str, Any]]] = {key: list(map(asdict, listed)) for key, listed in views.items() if listed}
+    save_index(folder, index)
+    if captioner is None:
+        return 0
+    failed = Event()
+    quiet = Progress(is_cancelled=progress.is_cancelled, say=progress.say)
+
+    def work(item: SceneObject) -> None:
+        if failed.is_set():
+            return
+        try:
+            summary, captions = captioner.describe(views[item.id], quiet)
+        except BaseException:
+            failed.set()
+            raise
+        for entry, alone, around in zip(index[item.id], captions[::2], captions[1::2], strict=True):
+            entry |= {"alone_caption": alone.text, "around_caption": around.text}
+        if summary.note:
+            item.add_note(summary.note)
+        else:
+            _mark_of(summary.text, cache).touch()
+            item.record["visual"] = summary.text
+
+    with ThreadPoolExecutor(workers) as pool:
+        futures = [pool.submit(work, item) for item in planned]
+        for done, _ in enumerate(as_completed(futures)):
+            progress.report(done / len(futures))
+    if error := next(filter(None, (future.exception() for future in futures)), None):
+        if isinstance(error, SpatialLLMError):
+            raise SpatialLLMError(f"{error} The captions so far are kept: run again to resume.") from error
+        raise error
+    save_index(folder, index)
+    return total
