@@ -11,9 +11,10 @@ from ..geodesy import Array
 
 def outline_edges(polygons: Any) -> Array:
     """Rows of (x0, y0, x1, y1), with shells anticlockwise and holes clockwise."""
-    rings = shapely.get_rings(shapely.get_parts(shapely.orient_polygons(polygons)))
+    rings = shapely.get_rings(shapely.get_parts(shapely.normalize(polygons)))
     points, ring = shapely.get_coordinates(rings, return_index=True)
-    return np.hstack([points[:-1], points[1:]])[ring[:-1] == ring[1:]]
+    # The normal form runs the other way round. `orient_polygons` needs Shapely 2.1, which many a QGIS lacks.
+    return np.hstack([points[1:], points[:-1]])[ring[:-1] == ring[1:]]
 
 
 def rasterise(edges: Array, shape: tuple[int, ...]) -> Array:
