@@ -13,6 +13,7 @@ from .export_ssd import ExportSsd
 from .find_neighbours import FindNeighbours
 from .import_map import ImportMap
 from .import_ssd import ImportSsd
+from .install_packages import InstallPackages
 from .make_questions import MakeQuestions
 from .measure_objects import MeasureObjects
 from .query import Query
@@ -24,6 +25,7 @@ ALGORITHMS = (
     *(BuildScene, DownloadOsm, ImportMap, FindNeighbours, BufferTopology, ExportSsd, ImportSsd, SampleTown),
     *(MeasureObjects, SegmentCloud, TopView),
     *(Ask, Query, Evaluate, MakeQuestions),
+    InstallPackages,
 )
 
 

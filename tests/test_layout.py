@@ -3,6 +3,8 @@
 import ast
 import subprocess
 import sys
+from enum import Enum
+from importlib import import_module
 from importlib.util import resolve_name
 
 import pytest
@@ -56,9 +58,38 @@ try:
 except QgsProcessingException as error:
     print(error, flush=True)
 """
-    assert (
-        'pip install "shapely' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    )
+    said = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert "QGIS lacks: laspy>=2.5, lazrs, markdown-it-py, orjson, pyproj," in said
+    assert "shapely>=2. Choose Plugins > SpatialLLM > Install packages" in said
+
+
+def test_loading_the_plugin_imports_no_library():
+    script = """
+import sys
+import qgis.core, qgis.gui
+app = qgis.core.QgsApplication([], False)
+before = set(sys.modules)
+import spatialllm.ui.gui
+spatialllm.classFactory(None).initProcessing()
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names, flush=True)
+"""
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.split()
+    assert set(loaded) - {"qgis", "PyQt5", "PyQt6"} == {"spatialllm"}
+
+
+def test_enums_are_scoped_as_qt_6_demands():
+    checked, unscoped = 0, []
+    for path in (path for folder in FORBIDDEN for path in (ROOT / folder).rglob("*.py")):
+        from_qgis = [name.rpartition(".") for name in imports(path) if name.startswith("qgis.")]
+        classes = {name: getattr(import_module(module), name) for module, _, name in from_qgis}
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Attribute) and isinstance(node.value, ast.Name) and node.value.id in classes:
+                checked += 1
+                value = getattr(classes[node.value.id], node.attr)
+                if isinstance(value, (int, Enum)) and type(value) is not int:
+                    unscoped.append((path.name, ast.unparse(node)))
+    assert checked > 100
+    assert unscoped == []
 
 
 @pytest.mark.parametrize("module", ["cloud.measure", "tools", "llm.asking"])

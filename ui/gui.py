@@ -8,6 +8,7 @@ from qgis.PyQt.QtWidgets import QAction
 
 from ..spatialllm_plugin.host.settings import CONVERSATION_ENTRY, GROUP
 from ..spatialllm_plugin.host.text import plugin_icon, tr
+from .install import InstallAction
 from .options import OptionsFactory
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ class Gui(QObject):
         self.action = QAction(plugin_icon(), tr("Ask SpatialLLM"), self, checkable=True, triggered=self.show_dock)
         iface.addToolBarIcon(self.action)
         iface.addPluginToMenu(MENU, self.action)
+        self.install = InstallAction(iface.mainWindow(), self)
+        iface.addPluginToMenu(MENU, self.install)
         iface.registerMainWindowAction(self.action, "Ctrl+Alt+L")
         iface.registerOptionsWidgetFactory(self._options)
         iface.projectRead.connect(self._show_stored_conversation)
@@ -53,6 +56,8 @@ class Gui(QObject):
         iface.unregisterOptionsWidgetFactory(self._options)
         iface.unregisterMainWindowAction(self.action)
         iface.removePluginMenu(MENU, self.action)
+        iface.removePluginMenu(MENU, self.install)
+        self.install.unload()
         iface.removeToolBarIcon(self.action)
         if self.dock is not None:
             self.dock.unload()

@@ -160,6 +160,7 @@ class Session(QObject):
             return
 
         def work(atlas: "Atlas", _: Progress) -> tuple["Asker", Request]:
+            from ..spatialllm_plugin.llm import markup  # noqa: F401  # if its library is lacking, say so before asking
             from ..spatialllm_plugin.llm.asking import Asker, Options
 
             asker = Asker(atlas, Options(settings.budget, settings.use_tools))

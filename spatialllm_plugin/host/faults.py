@@ -1,30 +1,46 @@
 """What to tell the user about an exception."""
 
+from traceback import format_exception
+
+from qgis.PyQt.QtCore import QObject, pyqtSignal
+
 from ..errors import SpatialLLMError
 from ..web import Busy
+from .requirements import FEATURES, Package, describe
+from .text import tr
 
-# The name to import, and what to install for it.
-PACKAGES = {
-    "shapely": "shapely>=2.1",
-    "pyproj": "pyproj",
-    "orjson": "orjson",
-    "scipy": "scipy",
-    "laspy": "laspy>=2.5",
-    "lazrs": "lazrs",
-    "rapidfuzz": "rapidfuzz",
-    "markdown_it": "markdown-it-py",
-    "anthropic": "anthropic>=1",
-}
+
+class Alerts(QObject):
+    feature_lacking = pyqtSignal(str)  # from any thread; the desktop then offers to install
+
+
+ALERTS = Alerts()
 
 
 def explain(error: BaseException) -> str | None:
     """A message for a fault that the user can mend; None for one that is ours."""
     if isinstance(error, (SpatialLLMError, Busy)):
         return str(error)
-    if isinstance(error, ModuleNotFoundError) and (package := PACKAGES.get((error.name or "").partition(".")[0])):
-        return f'This needs a Python package that QGIS lacks. In its Python environment, run: pip install "{package}"'
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use a smaller area, or cut the cloud into tiles."
+    for name, feature in FEATURES.items():
+        if any(_is_to_blame(package, error) for package in feature.packages):
+            ALERTS.feature_lacking.emit(name)
+            return tr(
+                "This needs Python packages that QGIS lacks: {}. Choose Plugins > SpatialLLM > Install packages, "
+                "or run: qgis_process run spatialllm:installpackages -- FEATURES={} CONSENT=true"
+            ).format(describe(feature.lacking()), name)
     return None
+
+
+def _is_to_blame(package: Package, error: BaseException) -> bool:
+    if isinstance(error, ModuleNotFoundError) and (error.name or "").partition(".")[0] == package.module:
+        return package.is_lacking
+    # An old version shows as a missing name or argument, somewhere near a mention of the package.
+    return (
+        isinstance(error, (ImportError, AttributeError, TypeError))
+        and package.module in "".join(format_exception(error))
+        and bool(package.outdated_version)
+    )
