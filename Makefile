@@ -1,7 +1,7 @@
 RUN := scripts/in-env
 export QUESTION PROVIDER MODEL BASE_URL
 
-.PHONY: demo test test-live test-desktop bench screenshots lint format env
+.PHONY: demo test test-live test-desktop test-bare test-oldest package bench screenshots lint format env
 
 demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 	@$(RUN) python scripts/demo.py
@@ -14,6 +14,17 @@ test-live: env  ## Asks a real local model; downloads 4 GB
 
 test-desktop: env  ## Drives real QGIS on a virtual screen; needs Xvfb
 	$(RUN) pytest -m desktop
+
+test-bare: env .build/bare/.ready  ## Installs the plugin into a QGIS that has none of its libraries; needs Xvfb
+	$(RUN) pytest -m bare -s
+
+test-oldest: env .build/oldest/.ready  ## The tests, on the oldest QGIS that metadata.txt allows
+	SPATIALLLM_ENV=oldest $(RUN) pytest -n auto --dist loadfile -m 'not live and not bare'
+
+package: .build/packaging/.ready  ## The plugin's ZIP and a wheel, in dist/
+	rm -rf dist
+	.build/packaging/bin/python scripts/package.py dist
+	scripts/scan-package dist/*.zip
 
 bench: env  ## ONLY="words" picks some of the benchmarks
 	$(RUN) python benchmarks/run.py $(ONLY)
@@ -35,3 +46,11 @@ env: .build/env/.ready
 
 .build/env/.ready: environment.yml
 	scripts/build-env
+
+.build/bare/.ready .build/oldest/.ready: environment.yml scripts/build-other-env
+	scripts/build-other-env $(notdir $(@D))
+
+.build/packaging/.ready:
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet bandit detect-secrets
+	touch $@
