@@ -154,6 +154,13 @@ def test_a_package_that_is_too_old_is_named_and_overlaid(shelf, install):
     assert import_module("toy").__version__ == "2.1"
 
 
+def test_a_gdal_that_is_too_old_is_named(monkeypatch, build, town):
+    monkeypatch.setattr("osgeo.__version__", "3.6.2")
+    monkeypatch.delattr("osgeo.gdal.ExceptionMgr")
+    with pytest.raises(QgsProcessingException, match=r"^This needs GDAL>=3.8 \(QGIS has 3.6.2\)"):
+        build(MAP=town["MAP"])
+
+
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [

@@ -6,7 +6,7 @@ from qgis.PyQt.QtCore import QObject, pyqtSignal
 
 from ..errors import SpatialLLMError
 from ..web import Busy
-from .requirements import FEATURES, Package, describe
+from .requirements import FEATURES, GDAL, Package, describe
 from .text import tr
 
 
@@ -25,6 +25,8 @@ def explain(error: BaseException) -> str | None:
         return f"{error.strerror}: {error.filename}." if error.filename else f"{error.strerror}."
     if isinstance(error, MemoryError):
         return "There is not enough memory. Use a smaller area, or cut the cloud into tiles."
+    if _is_to_blame(GDAL, error):
+        return f"This needs {describe([GDAL])}, which only a newer build of QGIS can bring."
     for name, feature in FEATURES.items():
         if any(_is_to_blame(package, error) for package in feature.packages):
             ALERTS.feature_lacking.emit(name)

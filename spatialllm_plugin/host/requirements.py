@@ -81,6 +81,7 @@ FEATURES = {
     "cluster": Feature("Measuring on a Dask cluster", (Package("distributed", "distributed"),)),
 }
 PIP = Package("pip", "pip", "22.2")  # the first that reports what it would install
+GDAL = Package("GDAL", "osgeo", "3.8")  # Debian 12 builds QGIS with an older one
 # QGIS's compiled code is built against its own copies of these, so a second copy would break it.
 QGIS_OWN = re.compile(r"numpy|gdal|sip|pyqt[56].*|qscintilla")
 _FROM_WHEELS = ("-m", "pip", "install", "--only-binary=:all:", "--no-user", "--no-input", "--disable-pip-version-check")
