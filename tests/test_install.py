@@ -19,6 +19,7 @@ from qgis.core import QgsNetworkAccessManager, QgsProcessingException, QgsProces
 from qgis.PyQt.QtNetwork import QNetworkProxy
 from support import ROOT
 
+import spatialllm
 from spatialllm.spatialllm_plugin.errors import SpatialLLMError
 from spatialllm.spatialllm_plugin.host import requirements
 from spatialllm.spatialllm_plugin.host.faults import explain
@@ -150,7 +151,8 @@ def test_a_package_that_is_too_old_is_named_and_overlaid(shelf, install):
 
     assert install()["OUTCOME"].startswith("Installed helper 2.0, toy 2.1. Restart QGIS")
     assert contents(shelf.own) == before
-    del sys.modules["toy"]
+    assert import_module("toy").__version__ == "1.8"
+    spatialllm.classFactory(None)  # as at the next start, when QGIS has again loaded its own copy first
     assert import_module("toy").__version__ == "2.1"
 
 

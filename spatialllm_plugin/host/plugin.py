@@ -5,7 +5,7 @@ from typing import Any
 
 from qgis.core import QgsApplication, QgsProcessingProvider
 
-from .requirements import use_profile_packages
+from .requirements import forget_overlaid_modules, use_profile_packages
 from .text import install_translator
 
 
@@ -15,6 +15,7 @@ class Plugin:
     def __init__(self, make_provider: Callable[[], QgsProcessingProvider], make_gui: Callable[[], Any]) -> None:
         self._make_provider, self._make_gui = make_provider, make_gui
         use_profile_packages()
+        forget_overlaid_modules()
         self._translator = install_translator()
         self.gui: Any = None
         self._provider: QgsProcessingProvider | None = None

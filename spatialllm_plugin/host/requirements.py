@@ -109,6 +109,13 @@ def use_profile_packages() -> None:
     invalidate_caches()
 
 
+def forget_overlaid_modules() -> None:
+    """QGIS imports its own Shapely before any plugin starts. Whoever holds that copy keeps it; new imports get ours."""
+    for name in {name for folder in _installations() for name in _loaded_elsewhere(folder)}:
+        for loaded in [loaded for loaded in sys.modules if loaded.partition(".")[0] == name]:
+            del sys.modules[loaded]
+
+
 def proxy_variables() -> dict[str, str]:
     """QGIS's proxy for pip. Not as an argument, where other users could read the password. Call on the main thread."""
     if not (proxy := proxy_for("https://any-index.invalid")):
@@ -151,7 +158,7 @@ def install(packages: list[Package], proxy: Mapping[str, str], progress: Progres
             raise SpatialLLMError(_why(str(failure))) from None
         if not planned:
             return tr("The packages are installed already. Restart QGIS to use them.")
-        is_in_use = any(sys.modules.get(entry.name.partition(".py")[0]) for entry in draft.iterdir())
+        is_in_use = bool(_loaded_elsewhere(draft))
         draft.rename(packages_folder() / str(max((int(folder.name) for folder in _installations()), default=0) + 1))
     use_profile_packages()
     done = tr("Installed {}.").format(", ".join(planned).replace("==", " "))
@@ -202,6 +209,13 @@ def _why(printed: str) -> str:
 def _installations() -> list[Path]:
     """Oldest first."""
     return sorted((path for path in packages_folder().glob("*") if path.name.isdecimal()), key=lambda p: int(p.name))
+
+
+def _loaded_elsewhere(folder: Path) -> list[str]:
+    """The modules of `folder` of which a copy from outside the profile is in use."""
+    names = (entry.name.removesuffix(".py") for entry in folder.iterdir())
+    files = {name: getattr(sys.modules.get(name), "__file__", None) for name in names}
+    return [name for name, file in files.items() if file and not Path(file).is_relative_to(packages_folder())]
 
 
 def _numbers(version: str) -> list[int]:
