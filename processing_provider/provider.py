@@ -16,6 +16,7 @@ from .export_ssd import ExportSsd
 from .find_neighbours import FindNeighbours
 from .import_map import ImportMap
 from .import_ssd import ImportSsd
+from .install_packages import InstallPackages
 from .make_questions import MakeQuestions
 from .measure_objects import MeasureObjects
 from .query import Query
@@ -29,6 +30,7 @@ ALGORITHMS = (
     *(MeasureObjects, AlignCloud, SegmentCloud, TopView),
     *(Reconstruct, AlignPhotos, CaptionObjects),
     *(Ask, Query, Evaluate, MakeQuestions),
+    InstallPackages,
 )
 
 
