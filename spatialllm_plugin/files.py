@@ -1,5 +1,6 @@
 """Reading and writing files so that a failed run loses nothing."""
 
+import errno
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,18 +13,45 @@ from .errors import SpatialLLMError
 
 RESOURCES = Path(__file__).resolve().parent.parent / "resources"
 MAX_JSON_BYTES = 2**30
+SCRATCH_PREFIX = ".spatialllm-"
+SPARE_BYTES = 2**16
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# What QGIS and GDAL keep beside a file: statistics, overviews and spatial indexes.
+INDEXES = ("{name}.aux.xml", "{name}.ovr")
+SHAPEFILE_INDEXES = ("{stem}.qix", "{stem}.sbn", "{stem}.sbx")
 
 
 @contextmanager
 def scratch_folder(parent: Path) -> Iterator[Path]:
     """On the same disk as the output, so that a file can be moved out of it in one step."""
     # Not `TemporaryDirectory`: on Windows, files keep its owner-only permissions when they are moved out.
-    folder = parent / f".spatialllm-{uuid4().hex[:8]}"
-    folder.mkdir(parents=True)
+    folder = parent / f"{SCRATCH_PREFIX}{uuid4().hex[:8]}"
+    with _naming(parent):
+        folder.mkdir(parents=True)
     try:
         yield folder
+    except Exception:
+        check_room(folder)
+        raise
     finally:
         rmtree(folder, ignore_errors=True)
+
+
+def check_room(folder: Path) -> None:
+    """Fail if the drafts in a scratch folder cannot grow.
+
+    On a full disk, most of GDAL's writers leave a cut file without a word, and other libraries do not name the cause.
+    """
+    files = [file for file in folder.iterdir() if file.is_file()]
+    largest = max(files, key=lambda file: file.stat().st_size, default=None)
+    try:
+        with (largest or folder / "probe").open("ab") as file:
+            size = file.tell()
+            file.write(bytes(SPARE_BYTES))
+            file.truncate(size)
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise _no_room(folder.parent, error) from error
 
 
 @contextmanager
@@ -35,13 +63,37 @@ def replacing(path: Path) -> Iterator[Path]:
         )
     with scratch_folder(path.parent) as folder:
         yield folder / path.name
-        for written in folder.iterdir():
-            written.replace(path.with_name(written.name))
+        drafts = list(folder.iterdir())
+        check_room(folder)
+        with _naming(path):
+            for outdated in INDEXES + SHAPEFILE_INDEXES * (path.suffix.lower() == ".shp"):
+                path.with_name(outdated.format(name=path.name, stem=path.stem)).unlink(missing_ok=True)
+            for draft in drafts:
+                draft.replace(path.with_name(draft.name))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """The user knows the output, and not its draft."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in NO_ROOM:
+            raise _no_room(path, error) from error
+        raise SpatialLLMError(
+            f"{path} cannot be written ({error.strerror}). Close it in other programs, or choose another place."
+        ) from error
+
+
+def _no_room(place: Path, error: OSError) -> SpatialLLMError:
+    if place.name.startswith(SCRATCH_PREFIX):  # a draft of a draft
+        return _no_room(place.parent, error)
+    return SpatialLLMError(f"There is no room in {place} ({error.strerror}). Free some space, or choose another disk.")
 
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
-        draft.write_text(text, encoding="utf-8")
+        draft.write_text(text, encoding="utf-8", errors="replace")
 
 
 def write_json(path: Path, content: object) -> None:
