@@ -1,11 +1,15 @@
 """Importing maps as people have them, and downloading them."""
 
+import json
+import os
+import shutil
 from collections import Counter
 from urllib.parse import parse_qs
 
 import pytest
 import shapely
 from loopback import Raw, Server
+from osgeo import gdal
 from pytest import approx
 from qgis.core import QgsProcessingException, QgsVectorLayer
 from support import layer_of, rows_of, shared
@@ -179,3 +183,39 @@ def test_a_failed_download_writes_nothing(download, tmp_path, script, message):
 def test_a_huge_extent_is_refused_before_any_request(download):
     with pytest.raises(QgsProcessingException, match="the limit is 100"):
         download(extent="3,4,51,52 [EPSG:4326]")
+
+
+def test_a_missing_id_never_takes_a_stated_one(build):
+    layer = layer_of([(BOX, {"name": "None"}), (BOX, {"id": "1", "name": "One"}), (None, {})])
+    assert {key: item["name"] for key, item in build(LAYERS=[layer]).items()} == {"1-2": "None", "1": "One"}
+
+
+def test_a_table_of_longitudes_and_latitudes(build, tmp_path):
+    (tmp_path / "shops.csv").write_text("\ufeffName;Lat;Lon\n;deg;deg\nCafé;51,25;-0,5\n", encoding="utf-8")
+    assert [(item["name"], item["center"]) for item in build(MAP=tmp_path / "shops.csv").values()] == [
+        ("Café", [-0.5, 51.25])
+    ]
+
+
+def test_a_scene_saved_into_its_maps_folder_is_not_imported_again(build, town, tmp_path):
+    shutil.copy(town["MAP"], tmp_path)
+    assert build(MAP=tmp_path).keys() == build(MAP=tmp_path).keys()
+
+
+@pytest.mark.parametrize(("cut", "as_layer"), [("a.shp", False), ("a.dbf", True), ("a.zip", False)])
+def test_a_truncated_map_is_refused_in_few_words(build, town, tmp_path, cut, as_layer):
+    gdal.VectorTranslate(str(tmp_path / "a.shp"), town["MAP"], layers=["buildings"]).Close()
+    (tmp_path / "a.zip").write_bytes(b"PK\3\4" + bytes(99))
+    os.truncate(tmp_path / cut, (tmp_path / cut).stat().st_size // 2)
+    with pytest.raises(QgsProcessingException, match=r"cut short|cannot be read") as raised:
+        build(**{"LAYERS": [str(tmp_path / "a.shp")]} if as_layer else {"MAP": tmp_path / cut})
+    assert len(str(raised.value)) < 300
+
+
+def test_an_outline_across_the_antimeridian_keeps_its_shape(build, tmp_path):
+    wing = shapely.affinity.rotate(shapely.box(0, 0, 40, 30) - shapely.box(0, 10, 30, 30), 25)
+    on_the_line = shapely.affinity.translate(wing, 819_770, 8_140_140)
+    objects = build(LAYERS=[layer_of([(on_the_line.wkt, {}), (on_the_line.buffer(50).wkt, {})], crs="EPSG:32760")])
+    assert objects["1"]["area_m2"] == approx(599, abs=0.5)
+    assert objects["1"]["bbox"][0] < 180 < objects["1"]["bbox"][2] < 180.001
+    assert json.loads((tmp_path / "scene.json").read_text())["scene"]["bbox"] == objects["2"]["bbox"]

@@ -164,8 +164,10 @@ POINT = {"geometry": {"type": "Point", "coordinates": [3, 51]}}
         (ssd_with({}), "'geometry' is missing"),
         (ssd_with(POINT | {"spatial": [3]}), "malformed 'spatial'"),
         (ssd_with({"geometry": {"type": "Point", "coordinates": [5e5, 5e6]}}), "not longitude, latitude"),
+        (ssd_with(POINT | {"name": "\ud800"}), "not a well-formed SSD"),
+        (ssd_with({"geometry": None}), "object 1 has an empty or malformed geometry"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_ssd(run, tmp_path, content, message):
     (tmp_path / "a.json").write_text(content)

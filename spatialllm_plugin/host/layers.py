@@ -57,7 +57,14 @@ class Snapshot:
         return cls(source.sourceName(), source.sourceCrs(), source.fields(), source, QgsFeatureRequest())
 
     def features(self) -> Iterator[QgsFeature]:
-        return iter(self.source.getFeatures(self.request))
+        from osgeo import gdal
+
+        from ..gdal_errors import raise_logged_error
+
+        features = self.source.getFeatures(self.request)
+        gdal.ErrorReset()
+        yield from features
+        raise_logged_error(f"The layer '{self.name}' is cut short or damaged")
 
     def table(self, progress: Progress, features: list[QgsFeature] | None = None) -> "Table":
         from ..scene.table import Table

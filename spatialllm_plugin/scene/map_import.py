@@ -172,19 +172,32 @@ class _TableReader:
             progress.warn(f"{missing} features of '{self.table.name}' have no usable geometry and are not objects.")
         rows = list(
             zip(
-                self.table.feature_ids,
                 self.table.rows,
                 geometries,
                 shapely.get_dimensions(geometries).tolist(),
                 strict=True,
             )
         )
-        return [
-            None if geometry is None else self._object(feature_id, cells, geometry, KINDS[dimension])
-            for feature_id, cells, geometry, dimension in progress.each(rows)
+        objects = [
+            None if geometry is None else self._object(cells, geometry, KINDS[dimension])
+            for cells, geometry, dimension in progress.each(rows)
         ]
+        self._fill_ids(objects)
+        return objects
 
-    def _object(self, feature_id: int, cells: dict[str, Any], geometry: Any, kind: str) -> SceneObject | None:
+    def _fill_ids(self, objects: list[SceneObject | None]) -> None:
+        """An object without an id gets its feature's number, but never takes an id that the source states."""
+        stated = {item.id for item in objects if item and item.id}
+        unnamed = [
+            (item, str(number))
+            for item, number in zip(objects, self.table.feature_ids, strict=True)
+            if item and not item.id
+        ]
+        ids = unique_ids([*stated, *(number for _, number in unnamed)]) if unnamed else []
+        for (item, _), object_id in zip(unnamed, ids[len(stated) :], strict=True):
+            item.id = object_id
+
+    def _object(self, cells: dict[str, Any], geometry: Any, kind: str) -> SceneObject | None:
         row = {field.lower(): cell for field, cell in cells.items()}
         unpack_other_tags(row)
         fclass, subtype = self._class_and_type(row, kind)
@@ -202,7 +215,7 @@ class _TableReader:
         record["tags"] = {
             key: value for key, value in tags.items() if kind != "line" or key != "highway" or value != fclass
         } or None
-        object_id = _first(row, self.id_fields) or str(feature_id)
+        object_id = _first(row, self.id_fields) or ""
         return SceneObject(object_id, geometry, {key: value for key, value in record.items() if value is not None})
 
     def _class_and_type(self, row: dict[str, Any], kind: str) -> tuple[str | None, str | None]:

@@ -105,7 +105,12 @@ class Scene:
 
     @cached_property
     def bbox(self) -> list[float]:
-        return shapely.total_bounds(self.geometries).round(7).tolist()
+        """Across the antimeridian, its east is over 180°."""
+        boxes = shapely.bounds(self.geometries)
+        moved = boxes + (boxes[:, :1] < 0) * [360, 0, 360, 0]
+        if np.ptp(boxes[:, ::2]) > 180 > np.ptp(moved[:, ::2]):
+            boxes = moved
+        return np.r_[boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)].round(7).tolist()
 
     def derive_sizes(self) -> bool:
         """Set centre, box, area and length from the geometry. True if the stored ones show an edit or a new object."""

@@ -13,7 +13,7 @@ from ..progress import SILENT, Progress
 from .fields import FIELDS, KINDS, PARTS, from_cell
 from .objects import Scene, SceneObject
 from .paper_format import is_paper_format, read_paper_format
-from .table import is_on_earth, repair
+from .table import is_on_earth, repair, unwrapped
 
 FORMAT = "spatialllm-ssd"
 VERSION = 1
@@ -45,6 +45,7 @@ def read_ssd(path: Path, progress: Progress = SILENT) -> Scene:
     """Read our format or the paper's."""
     document = read_json(path)
     try:
+        compact_json(document)  # refuses now what could not be written later, such as half a character
         scene = (
             read_paper_format(document, path.stem) if is_paper_format(document) else _scene(document, path, progress)
         )
@@ -65,20 +66,20 @@ def read_ssd(path: Path, progress: Progress = SILENT) -> Scene:
 def _scene(document: Any, path: Path, progress: Progress) -> Scene:
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise SpatialLLMError(f"{path.name} is not an SSD. Make one with 'Build scene' or 'Export SSD'.")
-    if document["version"] > VERSION:
+    if float(document["version"]) > VERSION:
         raise SpatialLLMError(
             f"{path.name} is an SSD of version {document['version']}, and this release reads up to {VERSION}. "
             "Update the plugin."
         )
     entries = document["objects"]
     geojson = np.array([compact_json(entry["geometry"]) for entry in entries.values()], object)
-    geometries = repair(shapely.force_2d(shapely.from_geojson(geojson)))
+    geometries = repair(unwrapped(shapely.force_2d(shapely.from_geojson(geojson, on_invalid="ignore"))))
     objects = []
     for (object_id, entry), geometry, dimension in zip(
         progress.each(list(entries.items())), geometries, shapely.get_dimensions(geometries), strict=True
     ):
         if geometry is None:
-            raise ValueError(f"object {object_id} has an empty geometry")
+            raise ValueError(f"object {object_id} has an empty or malformed geometry")
         record = {
             key: from_cell(key, value)
             for key, value in entry.items()

@@ -201,7 +201,7 @@ class Atlas:
         west, south, east, north = self.scene.bbox
 
         def is_near(x: float, y: float) -> bool:
-            return west - 1 <= x <= east + 1 and south - 1 <= y <= north + 1
+            return (x - west + 1) % 360 <= east - west + 2 and south - 1 <= y <= north + 1
 
         if abs(lon) > 180 or abs(lat) > 90 or (is_near(lat, lon) and not is_near(lon, lat)):
             raise ToolError(

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from inspect import getdoc
 from typing import Any
 
+import numpy as np
 import shapely
 
 from ..errors import SpatialLLMError
 from ..progress import SILENT, Progress
+from ..scene.table import unwrapped
 from .arguments import Argument, ToolError
 from .atlas import Atlas
 
@@ -57,6 +59,7 @@ def call(atlas: Atlas, name: Any, arguments: Any) -> Result:
         result = chosen.function(atlas, *(values | places).values())
     except ToolError as error:
         return {"error": str(error)}
+    result = map_geometries(result, lambda geometry: unwrapped(np.array([geometry]))[0])
     return {key: place.summary() for key, place in places.items()} | result
 
 
