@@ -8,7 +8,7 @@ from ..spatialllm_plugin.llm.templates import task_question, tasks
 from . import parameters
 from .algorithm import QUESTIONS, Algorithm, Definitions, Results
 from .job import Job
-from .outputs import write_geopackage
+from .outputs import geopackage_path, write_geopackage
 
 
 class Ask(Algorithm):
@@ -57,6 +57,8 @@ class Ask(Algorithm):
 
         if not (question := task_question(job.text("TASK"), job.text("QUESTION"))):
             raise SpatialLLMError("Set QUESTION or TASK.")
+        if job.has("OUTPUT"):
+            geopackage_path(job)  # a wrong name is refused before the answer is paid for
         scene, settings = job.scene(job.progress.part(0, 0.1)), job.model_settings
         options = Options(
             settings.budget,

@@ -1,4 +1,4 @@
-from ..spatialllm_plugin.files import write_text
+from ..spatialllm_plugin.files import replacing, write_text
 from ..spatialllm_plugin.host.text import tr
 from . import parameters
 from .algorithm import SCENE, Algorithm, Definitions, Results
@@ -27,7 +27,8 @@ class ExportSsd(Algorithm):
         from ..spatialllm_plugin.scene.ssd import write_ssd
 
         scene = job.scene(job.progress.part(0, 0.7)).without(job.texts("LEAVE_OUT"))
-        write_ssd(scene, ssd := job.output("SSD"), job.progress.part(0.7, 1))
-        if prompt := job.optional_output("PROMPT"):
-            write_text(prompt, prompt_text(scene))
+        with replacing(ssd := job.output("SSD")) as draft:  # so that both outputs change, or neither
+            write_ssd(scene, draft, job.progress.part(0.7, 1))
+            if prompt := job.optional_output("PROMPT"):
+                write_text(prompt, prompt_text(scene))
         return {"SSD": str(ssd), "PROMPT": prompt and str(prompt)}

@@ -4,11 +4,18 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import Qgis, QgsCoordinateReferenceSystem, QgsFields, QgsProcessingContext, QgsProcessingUtils
+from qgis.core import (
+    Qgis,
+    QgsCoordinateReferenceSystem,
+    QgsFields,
+    QgsProcessingContext,
+    QgsProcessingOutputLayerDefinition,
+    QgsProcessingUtils,
+)
 
 from ..spatialllm_plugin.errors import SpatialLLMError
-from ..spatialllm_plugin.files import replacing
-from ..spatialllm_plugin.host.sinks import Row, fill
+from ..spatialllm_plugin.host.layers import file_of
+from ..spatialllm_plugin.host.sinks import Row, Target, fill, write_file
 from ..spatialllm_plugin.progress import Progress
 from .job import Job
 
@@ -17,14 +24,18 @@ if TYPE_CHECKING:
     from ..spatialllm_plugin.scene.objects import Scene
 
 
+def geopackage_path(job: Job) -> Path:
+    path = job.output("OUTPUT")
+    if path.suffix.lower() != ".gpkg":
+        raise SpatialLLMError(f"OUTPUT is a GeoPackage, so its name must end in .gpkg, unlike {path.name}.")
+    return path
+
+
 def write_geopackage(job: Job, layers: list["Layer"], progress: Progress) -> Path:
     """Write OUTPUT, and have QGIS open its layers that hold features."""
     from ..spatialllm_plugin.geopackage import write_layers
 
-    path = job.output("OUTPUT")
-    if path.suffix.lower() != ".gpkg":
-        raise SpatialLLMError(f"OUTPUT is a GeoPackage, so its name must end in .gpkg, unlike {path.name}.")
-    write_layers(path, layers, progress)
+    write_layers(path := geopackage_path(job), layers, progress)
     for order, layer in enumerate(layers):
         if layer.rows and job.context.project():
             details = QgsProcessingContext.LayerDetails(
@@ -52,16 +63,36 @@ def write_sink(job: Job, name: str, fields: QgsFields, rows: Iterable[Row], sour
         if source is not None
         else (Qgis.WkbType.NoGeometry, QgsCoordinateReferenceSystem())
     )
-    named = str(job.value(job.parameters.get(name)) or "")
-    if not Path(named).suffix or "|" in named or named.startswith(("memory:", "ogr:", "postgres:")):
+    # What the user appends to a layer, QGIS writes in place.
+    value = job.parameters.get(name)
+    is_appended = isinstance(value, QgsProcessingOutputLayerDefinition) and value.useRemapping()
+    if is_appended or not (target := _target(job, name)):
         sink, destination = job.algorithm.parameterAsSink(job.parameters, name, job.context, fields, kind, crs)
         if sink is None:
             raise SpatialLLMError(job.algorithm.invalidSinkError(job.parameters, name))
         fill(sink, rows, destination)
         return destination
-    destination = job.algorithm.parameterAsOutputLayer(job.parameters, name, job.context)
-    with replacing(Path(destination)) as draft:
-        sink = QgsProcessingUtils.createFeatureSink(str(draft), job.context, fields, kind, crs)[0]
-        fill(sink, rows, destination)
-        del sink  # closes the file
+    destination = write_file(target, fields, rows, kind, crs, job.context)
+    if isinstance(value, QgsProcessingOutputLayerDefinition) and value.destinationProject:
+        title = value.destinationName or job.algorithm.parameterDefinition(name).description()
+        details = QgsProcessingContext.LayerDetails(
+            title, value.destinationProject, name, QgsProcessingUtils.LayerHint.Vector
+        )
+        job.context.addLayerToLoadOnCompletion(destination, details)
     return destination
+
+
+def refuse_outputs_being_edited(job: Job) -> None:
+    """Saved later, the edits would land on other features. Call on the main thread."""
+    layers = project.mapLayers().values() if (project := job.context.project()) else ()
+    edited = {path.resolve(): layer for layer in layers if layer.isEditable() and (path := file_of(layer))}
+    for definition in job.algorithm.destinationParameterDefinitions():
+        if (target := _target(job, definition.name())) and (layer := edited.get(target.path.resolve())) is not None:
+            raise SpatialLLMError(
+                f"The layer '{layer.name()}' of {target.path.name} is being edited. "
+                f"Stop editing it, or choose another {definition.name()}."
+            )
+
+
+def _target(job: Job, name: str) -> Target | None:
+    return Target.of(str(job.value(job.parameters.get(name)) or ""))

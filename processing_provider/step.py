@@ -9,7 +9,7 @@ from qgis.core import QgsField, QgsFields
 
 from ..spatialllm_plugin.geodesy import Array
 from ..spatialllm_plugin.host.sinks import Row, qgs_fields
-from ..spatialllm_plugin.scene.fields import FIELDS, written_by_us
+from ..spatialllm_plugin.scene.fields import CLOUD_FIELDS, FIELDS, written_by_us
 from ..spatialllm_plugin.scene.map_import import import_rows
 from ..spatialllm_plugin.scene.table import Table
 from .job import Job
@@ -24,7 +24,7 @@ class Step:
         self.features = list(self.input.features())
         self._table = table = self.input.table(job.progress, self.features)
         self.scene, (self.objects, *_) = import_rows(
-            [table, *(other for other in others if not _is_same(other, table))],
+            [table, *(other.without(table) for other in others)],
             table.name,
             job.field_choice(),
             job.progress.part(0, 0.05),
@@ -37,17 +37,23 @@ class Step:
         return self._table.projected(crs)[[item is not None for item in self.objects]]
 
     def write(self, names: Sequence[str]) -> dict[str, Any]:
-        """A field of the input's own that has one of these names is kept, with `_input` added to its name."""
+        """A field of the input's own that has one of these names, or one that a GeoPackage cannot hold, is kept with
+        `_input` added to its name.
+        """
         present = {name.lower() for name in self.input.fields.names()}
         names = [*(() if "id" in present else ("id",)), *names]
         added, fields = qgs_fields({name: FIELDS[name] for name in names}), QgsFields()
+        taken = self._reserved_names()
         for field in self.input.fields:
             kept, name = QgsField(field), field.name().lower()
-            if name in names and written_by_us(present):
+            # An earlier step that measured nothing has not made a layer's own heights ours.
+            is_ours = written_by_us(present) and (name not in CLOUD_FIELDS or "coverage" in present)
+            if name in names and is_ours and name not in taken:
                 kept = added.field(name)
-            elif name in names:
-                while kept.name().lower() in present:
+            elif name in names or name in taken:
+                while kept.name().lower() in present | taken:
                     kept.setName(f"{kept.name()}_input")
+            taken.add(kept.name().lower())
             fields.append(kept)
         for field in added:
             fields.append(field)
@@ -63,7 +69,9 @@ class Step:
 
         return {"OUTPUT": write_sink(self.job, "OUTPUT", fields, rows(), self.input.source)}
 
-
-def _is_same(first: Table, second: Table) -> bool:
-    """Whether the input was also given among the other layers, where each object would touch itself."""
-    return first.fields == second.fields and first.wkb == second.wkb
+    def _reserved_names(self) -> set[str]:
+        """A GeoPackage's own columns. It takes `fid` as its key, which merged or exploded layers repeat."""
+        column = self.input.fields.lookupField("fid")
+        keys = [feature[column] for feature in self.features] if column >= 0 else []
+        is_key = all(isinstance(key, int) for key in keys) and len(set(keys)) == len(keys)
+        return {"geom"} if is_key else {"geom", "fid"}

@@ -2,8 +2,8 @@
 
 import sqlite3
 import struct
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from typing import Any
 import shapely
 from osgeo import gdal, ogr, osr
 
-from .files import replacing, scratch_folder
+from .errors import SpatialLLMError
+from .files import check_room, replacing, scratch_folder
 from .gdal_errors import gdal_errors
 from .progress import SILENT, Progress
-from .scene.fields import FIELDS, LAYER_FIELDS, LAYER_NAMES, to_cell
+from .scene.fields import FIELDS, LAYER_FIELDS, LAYER_NAMES, to_cell, written_by_us
 from .scene.objects import Scene
 
 SQLITE_BUSY, SQLITE_LOCKED = 5, 6
@@ -56,25 +57,41 @@ def scene_layers(scene: Scene, styles: Mapping[str, str]) -> list[Layer]:
 
 
 def write_layers(path: Path, layers: list[Layer], progress: Progress = SILENT) -> None:
-    with gdal_errors(f"The GeoPackage {path} cannot be written"), gdal.config_option("OGR_SQLITE_SYNCHRONOUS", "OFF"):
-        if not (path.exists() and path.stat().st_size):
-            with replacing(path) as draft:
-                _fill(gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown), layers, progress)
-            return
-        # The file may be open in QGIS, so it is not replaced: the finished draft goes back in one transaction.
-        with scratch_folder(path.parent) as folder:
-            _copy_database(path, draft := folder / path.name)
-            _fill(gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE, ["GPKG"]), layers, progress)
-            _copy_database(draft, path)
+    with (
+        gdal_errors(f"The GeoPackage {path} cannot be written"),
+        gdal.config_option("OGR_SQLITE_SYNCHRONOUS", "OFF"),
+        updating(path) as draft,
+    ):
+        if draft.exists():
+            dataset = gdal.OpenEx(str(draft), gdal.OF_VECTOR | gdal.OF_UPDATE, ["GPKG"])
+        else:
+            dataset = gdal.GetDriverByName("GPKG").Create(str(draft), 0, 0, 0, gdal.GDT_Unknown)
+        _fill(dataset, layers, progress)
 
 
-def _copy_database(source: Path, target: Path) -> None:
-    def refuse_if_locked(status: int, *_: int) -> None:
-        if status in (SQLITE_BUSY, SQLITE_LOCKED):
-            raise sqlite3.OperationalError("another program is using it; close it there")
+@contextmanager
+def updating(path: Path) -> Iterator[Path]:
+    """Like `files.replacing`, for an SQLite file whose content must stay: the draft starts as a copy of it."""
+    if not (path.is_file() and path.stat().st_size):
+        with replacing(path) as draft:
+            yield draft
+        return
+    # The file may be open in QGIS, so it is not replaced: the finished draft goes back in one transaction.
+    with scratch_folder(path.parent) as folder, closing(sqlite3.connect(path)) as database:
+        version = database.execute("PRAGMA data_version").fetchone()
+        with closing(sqlite3.connect(draft := folder / path.name)) as copy:
+            database.backup(copy, progress=_refuse_if_locked)
+        yield draft
+        check_room(folder)
+        if database.execute("PRAGMA data_version").fetchone() != version:
+            raise SpatialLLMError(f"Something else saved to {path.name} meanwhile, so it is left as it is. Run again.")
+        with closing(sqlite3.connect(draft)) as copy:
+            copy.backup(database, progress=_refuse_if_locked)
 
-    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
-        reader.backup(writer, progress=refuse_if_locked)
+
+def _refuse_if_locked(status: int, *_: int) -> None:
+    if status in (SQLITE_BUSY, SQLITE_LOCKED):
+        raise sqlite3.OperationalError("another program is using it; close it there")
 
 
 def _fill(dataset: Any, layers: list[Layer], progress: Progress) -> None:
@@ -82,6 +99,7 @@ def _fill(dataset: Any, layers: list[Layer], progress: Progress) -> None:
     path = dataset.GetDescription()
     with dataset:
         for layer in layers:
+            _refuse_replacing_a_stranger(dataset, layer)
             _create_table(dataset, layer)
             if layer.style:
                 _write_style(dataset, layer.name, layer.style)
@@ -92,6 +110,16 @@ def _fill(dataset: Any, layers: list[Layer], progress: Progress) -> None:
     with gdal.OpenEx(path, gdal.OF_VECTOR | gdal.OF_UPDATE) as filled:
         for layer in layers:
             filled.ReleaseResultSet(filled.ExecuteSQL(f"SELECT CreateSpatialIndex('{layer.name}', 'geom')"))
+
+
+def _refuse_replacing_a_stranger(dataset: Any, layer: Layer) -> None:
+    if (earlier := dataset.GetLayerByName(layer.name)) is not None:
+        fields = {field.GetName() for field in earlier.schema}
+        if not (written_by_us(fields) or fields >= set(layer.fields)):
+            raise SpatialLLMError(
+                f"{Path(dataset.GetDescription()).name} has a layer of its own called '{earlier.GetName()}', "
+                "which would be lost. Rename that layer, or choose another file."
+            )
 
 
 def _geometry_type(layer: Layer) -> int:
