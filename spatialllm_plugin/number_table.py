@@ -36,7 +36,7 @@ class NumberTable:
 
     def read(self, columns: list[int], rows_at_once: int = 100_000, limit: int | None = None) -> Iterator[Array]:
         with _open(self.path) as file:
-            lines = islice(file, self.first_line, limit and self.first_line + limit)
+            lines = islice(_lines(file, self.path), self.first_line, limit and self.first_line + limit)
             start = self.first_line
             while block := list(islice(lines, rows_at_once)):
                 yield self._parse(block, start, columns)
@@ -51,7 +51,7 @@ class NumberTable:
                     self._numbers([line], columns)
                 except ValueError as error:
                     raise SpatialLLMError(
-                        f"Line {number} of {self.path.name} lacks a number that the lines above have: "
+                        f"Line {number} of {self.path.name} lacks a number, or has one in a form that cannot be read: "
                         f"'{line.strip()[:80]}'. Mend or remove it."
                     ) from error
             raise
@@ -66,25 +66,50 @@ class NumberTable:
 def open_table(path: Path, least_numbers: int) -> NumberTable:
     """Find where the rows of at least so many numbers start, what separates them, and their header."""
     with _open(path) as file:
-        sample = [file.readline(MAX_LINE) for _ in range(SAMPLE_LINES)]
+        sample = list(islice(_lines(file, path), SAMPLE_LINES))
     for number, line in enumerate(sample):
         for separator in SEPARATORS if _is_row(line) else ():
             row = _split(line, separator)
             if separator is None and any(cell.endswith(",") for cell in row):
                 continue
-            if sum(bool(_NUMBER.fullmatch(cell)) for cell in row) >= least_numbers:
-                above = [text for text in sample[:number] if _WORD.search(text)]
-                names = _split(above[-1].lstrip("#/ ").lower(), separator) if above else []
-                is_header = len(names) >= len(list(filter(None, row))) and not any(map(_NUMBER.fullmatch, names))
-                return NumberTable(path, number, separator, names if is_header else None, row)
+            if _count_numbers(row) >= least_numbers:
+                first, names = _header(sample[:number], row, separator)
+                return NumberTable(path, first, separator, names, row)
     raise SpatialLLMError(
         f"{path.name} has no row of {least_numbers} or more numbers in its first {SAMPLE_LINES} lines. "
         "Save it as UTF-8 text with one point a line."
     )
 
 
+def _header(above: list[str], row: list[str], separator: str | None) -> tuple[int, list[str] | None]:
+    """Where the data starts, and its names. Faulty rows under a header are data too, so that they are reported."""
+    first = len(above)
+    for number, line in reversed(list(enumerate(above))):
+        if _WORD.search(line):
+            cells = _split(line.lstrip("#/ ").lower(), separator)
+            if not _count_numbers(cells) and len(cells) >= len(list(filter(None, row))):
+                return first, cells
+            if not (_count_numbers(cells) and len(cells) == len(row)):
+                break
+            first = number
+    return len(above), None
+
+
+def _count_numbers(cells: list[str]) -> int:
+    return sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+
+
 def _open(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def _lines(file: TextIO, path: Path) -> Iterator[str]:
+    while line := file.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise SpatialLLMError(
+                f"{path.name} has a line of over {MAX_LINE:,} characters. Save it with one point a line."
+            )
+        yield line
 
 
 def _is_row(line: str) -> bool:

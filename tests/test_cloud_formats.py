@@ -184,3 +184,38 @@ def test_only_the_needed_part_of_a_copc_file_is_decoded():
     whole = laspy.read(file.path)
     assert len(part) < len(whole) * 0.7
     assert shapely.contains_xy(corner, *part[:, :2].T).sum() == shapely.contains_xy(corner, whole.x, whole.y).sum() > 0
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.csv", "y,x,z\n1,n/a,3\n4,5,6\n", r"Line 2 of a\.csv"),
+        ("a.csv", "x,y,z,intensity\n1,,3,9\n4,5,6,9\n", r"Line 2 of a\.csv"),
+        ("a.xyz", "1 2 3 " * 20_000, "line of over 65,536 characters"),
+        (
+            "a.ply",
+            "ply\nformat ascii 1.0\nelement vertex 1\nproperty float x\nproperty float y\nproperty float z\n"
+            "end_header\n1 2 3\n4 5 6\n",
+            "states 1 points and has room for 2",
+        ),
+    ],
+    ids=range(4),
+)
+def test_text_that_would_lose_points_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(SpatialLLMError, match=message):
+        xyz(open_cloud(tmp_path / name))
+
+
+def test_a_lone_column_r_is_no_colour(tmp_path):
+    (tmp_path / "a.csv").write_text("x,y,z,r\n1,2,3,40.5\n")
+    assert not open_cloud(tmp_path / "a.csv").has_colour
+
+
+def test_a_vertical_crs_key_gives_the_height_unit(tmp_path):
+    cloud = laspy.LasData(laspy.LasHeader(point_format=1, version="1.2"))
+    keys = [1, 1, 0, 3, 1024, 0, 1, 1, 3072, 0, 1, 26910, 4096, 0, 1, 6360]  # UTM in metres; NAVD88 in US feet
+    cloud.vlrs.append(laspy.VLR("LASF_Projection", 34735, record_data=np.array(keys, "<u2").tobytes()))
+    cloud.x = cloud.y = cloud.z = np.ones(1)
+    cloud.write(tmp_path / "a.las")
+    assert open_cloud(tmp_path / "a.las").z_unit_m == approx(1200 / 3937)

@@ -9,7 +9,7 @@ from pyproj import CRS
 from pyproj.exceptions import CRSError
 
 WKT_RECORD, KEYS_RECORD, DOUBLES_RECORD, TEXT_RECORD = 2112, 34735, 34736, 34737
-VERTICAL_UNIT_KEY = 4099
+VERTICAL_CRS_KEY, VERTICAL_UNIT_KEY = 4096, 4099
 UNIT_CODES_M = {9001: 1.0, 9002: 0.3048, 9003: 1200 / 3937}
 ASCII, SHORT, DOUBLE = (2, 1), (3, 2), (12, 8)  # TIFF's type code and size
 
@@ -23,13 +23,24 @@ def read_crs(header: Any) -> tuple[CRS | None, float | None]:
     }
     keys = records.get(KEYS_RECORD, b"")
     entries = [entry for entry in struct.iter_unpack("<4H", keys[8 : len(keys) // 8 * 8]) if entry[0]]
-    z_unit_m = next((UNIT_CODES_M.get(value) for key, _, _, value in entries if key == VERTICAL_UNIT_KEY), None)
+    codes = {key: value for key, _, _, value in entries}
+    z_unit_m = UNIT_CODES_M.get(codes.get(VERTICAL_UNIT_KEY, 0)) or _unit_of_vertical_crs(codes.get(VERTICAL_CRS_KEY))
     if crs := _parse_wkt(records.get(WKT_RECORD, b"").decode(errors="replace").strip("\0 ")):
         return crs, None if header.global_encoding.wkt else z_unit_m
     if not entries:
         return None, None
     directory = struct.pack("<4H", 1, 1, 0, len(entries)) + b"".join(struct.pack("<4H", *entry) for entry in entries)
     return _parse_keys(directory, records.get(DOUBLES_RECORD, b""), records.get(TEXT_RECORD, b"")), z_unit_m
+
+
+@lru_cache(maxsize=8)
+def _unit_of_vertical_crs(code: int | None) -> float | None:
+    # GeoTIFF 1.0 also allows the code of a datum or an ellipsoid here, which has no unit.
+    try:
+        crs = CRS.from_epsg(code) if code else None
+    except CRSError:
+        return None
+    return crs.axis_info[0].unit_conversion_factor if crs and crs.is_vertical else None
 
 
 @lru_cache(maxsize=8)

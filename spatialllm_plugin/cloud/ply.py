@@ -33,8 +33,8 @@ class PlyFile(CloudFile):
             raise SpatialLLMError(
                 f"{path.name} is not a PLY file that starts with x, y, z vertices. Export it again."
             ) from error
-        if not self.is_text and self.data_start + self.count * self.layout.itemsize > path.stat().st_size:
-            raise self._cut_short()
+        if not self.is_text:
+            self._check_count((path.stat().st_size - self.data_start) // self.layout.itemsize)
 
     def _read_header(self) -> None:
         header: list[list[str]] = []
@@ -48,6 +48,7 @@ class PlyFile(CloudFile):
             words for words in header if words[:1] in (["format"], ["element"], ["property"])
         ]
         properties = rest[: next((number for number, words in enumerate(rest) if words[0] == "element"), None)]
+        self._has_only_vertices = len(properties) == len(rest)
         names = standard_names([name for _, _, name in properties])
         if element != "vertex" or not {"X", "Y", "Z"} <= set(names):
             raise ValueError("no vertices")
@@ -58,8 +59,8 @@ class PlyFile(CloudFile):
     def read(self, detail: Detail, wanted: STRtree | None = None) -> Iterator[Points]:
         if self.is_text:
             with self.path.open("rb") as file:
-                if sum(1 for _ in file) < self.header_lines + self.count:
-                    raise self._cut_short()
+                file.seek(self.data_start)
+                self._check_count(sum(not line.isspace() for line in file))
             columns = {name: column for column, name in enumerate(self.layout.names or ())}
             yield from read_columns(NumberTable(self.path, self.header_lines, None, None, []), columns, self.count)
             return
@@ -68,7 +69,9 @@ class PlyFile(CloudFile):
             for start in range(0, self.count, BATCH_POINTS):
                 yield placed_points(np.fromfile(file, self.layout, min(BATCH_POINTS, self.count - start)))
 
-    def _cut_short(self) -> SpatialLLMError:
-        return SpatialLLMError(
-            f"{self.path.name} is cut short: it states {self.count:,} points and holds fewer. Export it again."
-        )
+    def _check_count(self, room: int) -> None:
+        if not (room if self._has_only_vertices else 0) <= self.count <= room:
+            raise SpatialLLMError(
+                f"{self.path.name} is cut short or its header is wrong: it states {self.count:,} points "
+                f"and has room for {room:,}. Export it again."
+            )

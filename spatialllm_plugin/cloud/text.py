@@ -33,6 +33,8 @@ def standard_names(columns: list[str]) -> list[str]:
         bare = re.sub(r"\W+", "_", re.sub(r"^scalar_|\s*[(\[].*", "", column.lower())).strip("_")
         name = _STANDARD.get(bare, bare)
         names.append(name if name and name not in names else f"field_{number + 1}")
+    if not {"red", "green", "blue"} <= set(names):  # a lone R is a range or a reflectance
+        return [f"{name}_value" if name in ("red", "green", "blue") else name for name in names]
     return names
 
 
@@ -55,7 +57,9 @@ class TextFile(CloudFile):
         numeric = self.table.numeric_columns
         if self.table.names:
             names = standard_names(self.table.names)
-            self.columns = {names[column]: column for column in numeric if column < len(names)}
+            self.columns = {
+                name: column for column, name in enumerate(names) if column in numeric or name in ("X", "Y", "Z")
+            }
         else:
             self.columns = dict(zip(self._names_by_position(), numeric, strict=True))
         self.names = frozenset(self.columns)
