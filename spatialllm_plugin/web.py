@@ -12,6 +12,7 @@ from .progress import Progress
 T = TypeVar("T")
 
 USER_AGENT = "SpatialLLM-QGIS"
+DIRECT = ""
 ATTEMPTS = 5
 LONGEST_WAIT_S = 120.0
 POLL_S = 0.02
@@ -26,7 +27,8 @@ class Busy(Exception):
 
 
 def proxies(proxy: str | None) -> dict[str, str] | None:
-    return {"http": proxy, "https": proxy} if proxy else None
+    """With None the environment chooses, and with `DIRECT` no proxy is used."""
+    return None if proxy is None else dict.fromkeys(("http", "https", "all"), proxy)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:

@@ -14,6 +14,7 @@ class Say:
     stop: str | None = None
     prompt_tokens: int | None = None
     breaks_off: bool = False
+    signature: str | None = None  # of the reasoning before each call
     wait_for: threading.Event | None = None  # after the first piece of text
 
 
@@ -68,7 +69,7 @@ class Server:
         for key, value in ({"content-type": "application/json"} | raw.headers).items():
             handler.send_header(key, value)
         handler.end_headers()
-        handler.wfile.write(raw.body.encode())
+        handler.wfile.write(raw.body.encode(errors="surrogateescape"))
 
 
 def error(status, message, **headers):
@@ -223,10 +224,12 @@ def anthropic_events(step, calls, prompt_tokens):
         },
     }
     blocks = [({"type": "text", "text": ""}, "text_delta", "text", step.text)] if step.text else []
-    blocks += [
-        ({"type": "tool_use", "id": key, "name": name, "input": {}}, "input_json_delta", "partial_json", arguments)
-        for key, name, arguments in calls
-    ]
+    for key, name, arguments in calls:
+        if step.signature:
+            blocks.append(({"type": "thinking", "thinking": ""}, "signature_delta", "signature", step.signature))
+        blocks.append(
+            ({"type": "tool_use", "id": key, "name": name, "input": {}}, "input_json_delta", "partial_json", arguments)
+        )
     for index, (block, kind, key, content) in enumerate(blocks):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         for piece in pieces(content):
@@ -252,6 +255,7 @@ def openai_events(step, calls, prompt_tokens):
             {
                 "tool_calls": [
                     {"index": index, "id": key, "type": "function", "function": {"name": name, "arguments": ""}}
+                    | ({"extra_content": {"google": {"thought_signature": step.signature}}} if step.signature else {})
                 ]
             }
         )

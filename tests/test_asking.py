@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import shapely
-from loopback import ModelServer, Raw, Say, error
+from loopback import ModelServer, Raw, Say, Server, error
 from qgis.core import QgsProcessingException
 from support import rows_of, scene_of, shared
 
@@ -175,7 +175,12 @@ def test_a_model_without_tools_gets_exact_facts(asker, server):
 
 
 @pytest.mark.parametrize(
-    "refusal", [Say("Nonsense", prompt_tokens=2048), error(400, "prompt is too long: 9000 tokens > 2048 maximum")]
+    "refusal",
+    [
+        Say("Nonsense", prompt_tokens=2048),
+        error(400, "prompt is too long: 9000 tokens > 2048 maximum"),
+        error(429, "Request too large for this model on tokens per min (TPM): Limit 6000, Requested 9000."),
+    ],
 )
 def test_a_prompt_that_does_not_fit_is_sent_again_smaller(asker, server, refusal):
     answer = asker(refusal, Say("Sense.")).ask("Where is the Depot?")
@@ -236,3 +241,41 @@ def test_lookalike_addresses_get_no_key(monkeypatch, url):
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     assert find_endpoint("openai", None, "m").key == "secret"
     assert find_endpoint("openai", url, "m").key is None
+
+
+def test_signed_reasoning_goes_back_in_its_place(asker, server):
+    asker(Say("Let me see.", FIND.calls * 2, signature="signed"), Say("There.")).ask("What?")
+    (turn,) = [message for message in server.requests[1]["messages"] if message["role"] == "assistant"]
+    assert json.dumps(turn).count('signature": "signed"') == 2
+    if server.provider == "anthropic":
+        assert [block["type"] for block in turn["content"]] == ["text", *["thinking", "tool_use"] * 2]
+
+
+def test_an_empty_turn_is_not_sent_back(asker):
+    show = Say("See [it](#777).", [("show_on_map", {"items": [{"id": "103", "label": "Gym"}]})])
+    assert asker(show, Say(), Say("See [it](#103).")).ask("What?").text == "See [it](#103)."
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_a_limit_on_the_reply_that_the_server_refuses_is_dropped(asker, server):
+    refusal = "This model's maximum context length is 16384 tokens (9000 in the messages, 8192 in the completion)."
+    asker(error(400, refusal), FIND, Say("There.")).ask("What?")
+    assert ["max_tokens" in request for request in server.requests] == [True, False, False]
+    assert server.system(0) == server.system(1)
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_a_stream_that_dies_within_a_character_is_asked_for_again(asker):
+    cut = Raw(200, 'data: {"choices": [{"delta": {"content": "\udce4', {"content-type": "text/event-stream"})
+    assert asker(cut, Say("Whole.")).ask("What?").text == "Whole."
+
+
+def test_a_local_model_is_not_reached_through_the_environments_proxy(run, server, town, monkeypatch):
+    server.script = [Say("Hello.")]
+    with Server() as proxy:
+        proxy.script = lambda _: Raw(403)
+        monkeypatch.setenv("http_proxy", proxy.url)
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        assert run("ask", SSD=town["SSD"], QUESTION="What?", PROVIDER=server.provider)["ANSWER"] == "Hello."
+    assert proxy.requests == []

@@ -11,6 +11,7 @@ from qgis.PyQt.QtNetwork import QNetworkProxy
 from ..errors import SpatialLLMError
 from ..llm.endpoint import Endpoint, default_url, find_endpoint, is_local, origin
 from ..llm.limits import BUDGET_TOKENS
+from ..web import DIRECT
 
 GROUP = "SpatialLLM"
 CONVERSATION_ENTRY = "conversation"  # in the project file
@@ -102,7 +103,9 @@ def proxy_for(url: str) -> str | None:
     is_excluded = any(
         prefix.strip() and url.startswith(prefix) for prefix in (*manager.noProxyList(), *manager.excludeList())
     )
-    if not proxy.hostName() or is_excluded or is_local(url):
+    if is_local(url) or (is_excluded and proxy.hostName()):
+        return DIRECT
+    if not proxy.hostName():
         return None
     scheme = "socks5h" if proxy.type() == QNetworkProxy.ProxyType.Socks5Proxy else "http"
     login = f"{quote(proxy.user(), safe='')}:{quote(proxy.password(), safe='')}@" if proxy.user() else ""

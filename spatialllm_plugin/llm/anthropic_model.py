@@ -35,13 +35,17 @@ class AnthropicModel(Model):
         self._headers: dict[str, Any] = dict.fromkeys(withheld, anthropic.omit) | (
             {"X-Api-Key": endpoint.key} if endpoint.key else {}
         )
+        # Without a transport of ours, the package lets the environment's proxy win over QGIS's.
+        route: dict[str, Any] = (
+            {} if endpoint.proxy is None else {"transport": httpx2.HTTPTransport(proxy=endpoint.proxy or None)}
+        )
         self._client = anthropic.Anthropic(
             api_key=endpoint.key or "",  # never None, or the package would look for credentials by itself
             base_url=endpoint.base_url,
             max_retries=0,
             timeout=anthropic.Timeout(TIMEOUTS_S[1], connect=TIMEOUTS_S[0]),
             # A redirect would carry the key to another host.
-            http_client=anthropic.DefaultHttpxClient(proxy=endpoint.proxy, follow_redirects=False),
+            http_client=anthropic.DefaultHttpxClient(follow_redirects=False, **route),
         )
 
     def available(self) -> list[str]:
@@ -92,7 +96,7 @@ class AnthropicModel(Model):
             raise Busy("The server broke off in the middle of its reply", 0.5) from error
         except (anthropic.APIConnectionError, httpx2.TransportError) as error:
             raise self.endpoint.unreachable(error) from None
-        except (ValueError, AttributeError) as error:
+        except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             raise SpatialLLMError(
                 f"{self.endpoint.base_url} sent a reply that cannot be read. Check PROVIDER and BASE_URL."
             ) from error
@@ -101,12 +105,10 @@ class AnthropicModel(Model):
 def _reply(message: Any) -> Reply:
     text = "".join(block.text for block in message.content if block.type == "text")
     calls = tuple(ToolCall(block.id, block.name, block.input) for block in message.content if block.type == "tool_use")
-    reply = Message("assistant", text, calls=calls)
-    thinking = [block.to_dict() for block in message.content if block.type in ("thinking", "redacted_thinking")]
     usage = message.usage
     cached = usage.cache_read_input_tokens or 0
     return Reply(
-        Message("assistant", text, calls=calls, native=thinking + _blocks(reply)),
+        Message("assistant", text, calls=calls, native=[part for block in message.content for part in _echo(block)]),
         STOPS.get(message.stop_reason, Stop.END),
         Usage(
             (usage.input_tokens or 0) + (usage.cache_creation_input_tokens or 0) + cached,
@@ -114,6 +116,15 @@ def _reply(message: Any) -> Reply:
             cached,
         ),
     )
+
+
+def _echo(block: Any) -> list[dict[str, Any]]:
+    """A reply's block as it goes back. Signed reasoning must keep its place among the others."""
+    if block.type == "text":
+        return _blocks(Message("assistant", block.text))
+    if block.type == "tool_use":
+        return _blocks(Message("assistant", calls=(ToolCall(block.id, block.name, block.input),)))
+    return [block.to_dict()] if block.type in ("thinking", "redacted_thinking") else []
 
 
 def _blocks(message: Message) -> list[dict[str, Any]]:

@@ -167,7 +167,8 @@ class Asker:
                 )
             else:
                 break
-            request = replace(request, messages=(*request.messages, message, *follow_up))
+            said = [message] if message.text.strip() or message.calls else []  # servers refuse an empty turn
+            request = replace(request, messages=(*request.messages, *said, *follow_up))
         if not answer.text:
             answer.notes.append("The model gave no text.")
 

@@ -19,6 +19,7 @@ _NO_TOOLS = re.compile(
     r"enable-auto-tool-choice|--jinja",
     re.I,
 )
+_NO_CREDIT = re.compile("insufficient_quota|current quota|credit balance")
 _TOO_LONG = re.compile(
     r"prompt is too long|context.{0,10}(length|size|window|limit)|too many tokens|input length", re.I
 )
@@ -74,9 +75,12 @@ class Endpoint:
             return SpatialLLMError(f"{said}. {key_advice(self.provider, self.base_url)}")
         if status != 429 and _NO_TOOLS.search(message):
             return ToolsUnsupported(f"{said}.")
-        if status == 413 or (status != 429 and _TOO_LONG.search(message)):
+        # With status 429, "Request too large" is a prompt over the account's tokens a minute: waiting does not help.
+        if status == 413 or "Request too large" in message or (status != 429 and _TOO_LONG.search(message)):
             return PromptTooLong(f"{said}.")
-        if (status in (408, 429) or status >= 500) and not re.search("insufficient_quota|current quota", message):
+        if status == 402 or _NO_CREDIT.search(message):
+            return SpatialLLMError(f"{said}. Check the account's credit.")
+        if status in (408, 429) or status >= 500:
             return Busy(said, retry_after(headers))
         return SpatialLLMError(f"{said}. Check MODEL and BASE_URL.")
 

@@ -1,6 +1,7 @@
 """OpenAI's chat completions protocol, which Ollama, DeepSeek, Qwen and many others also speak."""
 
 import json
+import re
 from base64 import b64encode
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -15,11 +16,18 @@ from .endpoint import TIMEOUTS_S, Endpoint
 from .messages import Message, Model, Reply, Request, Stop, ToolCall, Usage
 
 STOPS = {"length": Stop.LENGTH, "content_filter": Stop.REFUSAL}
+_ABOUT_REPLY_LENGTH = re.compile(r"max_(completion_)?tokens|in the completion|\d output tokens")
+
+
+class ReplyLimitRefused(SpatialLLMError):
+    """The server does not take our limit on a reply's length, or has no room for it beside the prompt."""
 
 
 class OpenAIModel(Model):
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint, self.name = endpoint, endpoint.model
+        # OpenAI's newer models refuse the old name, and most other servers ignore the new one.
+        self._limit_name: str | None = "max_completion_tokens" if endpoint.is_home else "max_tokens"
 
     def available(self) -> list[str]:
         with self._call("GET", "models") as response:
@@ -32,8 +40,6 @@ class OpenAIModel(Model):
                 {"role": "system", "content": request.system},
                 *(part for message in request.messages for part in _encode(message)),
             ],
-            # OpenAI's newer models refuse the old name, and most other servers ignore the new one.
-            "max_completion_tokens" if self.endpoint.is_home else "max_tokens": request.max_tokens,
             "stream": True,
             "stream_options": {"include_usage": True},
         }
@@ -47,6 +53,15 @@ class OpenAIModel(Model):
             ]
             if not request.may_call_tools:
                 body["tool_choice"] = "none"
+        if limit_name := self._limit_name:
+            try:
+                yield from self._complete(body | {limit_name: request.max_tokens})
+                return
+            except ReplyLimitRefused:
+                self._limit_name = None  # the server then uses its own
+        yield from self._complete(body)
+
+    def _complete(self, body: dict[str, Any]) -> Iterator[str | Reply]:
         with self._call("POST", "chat/completions", body) as response:
             is_stream = "event-stream" in response.headers.get("content-type", "")
             yield from self._assemble(_events(response) if is_stream else [response.json()])
@@ -67,9 +82,13 @@ class OpenAIModel(Model):
                 proxies=proxies(endpoint.proxy), timeout=TIMEOUTS_S, stream=True, allow_redirects=False,
             ) as response:  # fmt: skip
                 if response.status_code != 200:
-                    raise endpoint.fault(response.status_code, _error_text(response), response.headers)
+                    message = _error_text(response)
+                    is_limited = {"max_tokens", "max_completion_tokens"} & set(body or ())
+                    if response.status_code == 400 and is_limited and _ABOUT_REPLY_LENGTH.search(message):
+                        raise ReplyLimitRefused
+                    raise endpoint.fault(response.status_code, message, response.headers)
                 yield response
-        except (requests.JSONDecodeError, json.JSONDecodeError, AttributeError, KeyError, TypeError) as error:
+        except (requests.JSONDecodeError, AttributeError, KeyError, RecursionError, TypeError) as error:
             raise SpatialLLMError(
                 f"{endpoint.base_url} does not answer as an OpenAI-compatible server does. Check BASE_URL: "
                 "it usually ends in /v1."
@@ -107,13 +126,18 @@ class OpenAIModel(Model):
                 ToolCall(call["id"] or f"call_{number}", call["name"], _arguments(call["arguments"]))
                 for number, call in enumerate(calls)
             )
-            yield Reply(Message("assistant", text, calls=parsed, native=reasoning), STOPS.get(finish, Stop.END), usage)
+            native = {"reasoning": reasoning, "signatures": [call["signature"] for call in calls]}
+            yield Reply(Message("assistant", text, calls=parsed, native=native), STOPS.get(finish, Stop.END), usage)
 
 
 def _events(response: requests.Response) -> Iterator[dict[str, Any]]:
     for line in response.iter_lines(chunk_size=None if response.raw.chunked else 64):
         if line.startswith(b"data:") and (data := line[5:].strip()) not in (b"", b"[DONE]"):
-            yield json.loads(data)
+            try:
+                event = json.loads(data)
+            except ValueError:
+                return  # cut in the middle of an event, so the reply has no end and is asked for again
+            yield event
 
 
 def _add_call_part(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
@@ -121,6 +145,7 @@ def _add_call_part(calls: list[dict[str, Any]], part: dict[str, Any]) -> None:
     call = next((call for call in reversed(calls) if call["index"] == part.get("index")), None)
     if call is None or (part.get("id") and part["id"] != call["id"]):
         calls.append(call := {"index": part.get("index"), "id": part.get("id"), "name": "", "arguments": ""})
+    call["signature"] = call.get("signature") or part.get("extra_content")  # Gemini wants it back
     function = part.get("function") or {}
     arguments = function.get("arguments") or ""
     call["name"] = call["name"] or function.get("name") or ""
@@ -161,8 +186,12 @@ def _encode(message: Message) -> Iterator[dict[str, Any]]:
             }
             for call in message.calls
         ]
-        if message.native:
-            encoded["reasoning_content"] = message.native
+    if message.calls and message.native:
+        if message.native["reasoning"]:
+            encoded["reasoning_content"] = message.native["reasoning"]
+        for call, signature in zip(encoded["tool_calls"], message.native["signatures"], strict=True):
+            if signature:
+                call["extra_content"] = signature
     if message.text or not message.results:
         yield encoded
 

@@ -41,6 +41,8 @@ def read_questions(path: Path) -> list[Question]:
         ) from error
     if not questions:
         raise SpatialLLMError(f"{path.name} holds no questions.")
+    if empty := next((question for question in questions if not question.text), None):
+        raise SpatialLLMError(f"Question {empty.id} in {path.name} has no text.")
     if bad := next((question for question in questions if not re.fullmatch("[A-DF]", question.truth)), None):
         raise SpatialLLMError(f"The Ground_truth of question {bad.id} in {path.name} is not A, B, C, D or F.")
     return questions
