@@ -1,5 +1,7 @@
 """For many objects at once, the nearest few others by the gap between outlines."""
 
+from itertools import pairwise
+
 import numpy as np
 import shapely
 
@@ -44,27 +46,28 @@ class OutlineIndex:
         order = np.flatnonzero((floors <= distance_m) & (subjects[row] != self._owners[piece]))
         order = order[np.argsort(row[order] * (distance_m + 1) + floors[order])]
         row, piece, floors = row[order], piece[order], floors[order]
-        pair = row * len(shapes) + self._owners[piece]
+        enclosed = enclosed[:, np.isin(enclosed[0], subjects) & (enclosed[0] != enclosed[1])]
+        found = _best(enclosed[0], enclosed[1], np.zeros(enclosed.shape[1]), limit)
 
         # The gap between boxes is a floor. Measure the likeliest first, then only what could still beat them.
-        firsts = np.sort(np.unique(pair, return_index=True)[1])
-        ranks = _ranks(row[firsts])
-        gaps = np.full(len(pair), np.inf)
-        likely = firsts[ranks < limit]
-        gaps[likely] = self._scene.plane.gaps(shapes[subjects[row[likely]]], self._pieces[piece[likely]])
-        farthest = np.zeros(len(subjects))
-        np.maximum.at(farthest, row[likely], gaps[likely])
-        possible = np.isinf(gaps) & (floors < farthest[row])
-        gaps[possible] = self._scene.plane.gaps(shapes[subjects[row[possible]]], self._pieces[piece[possible]])
+        subject, ranks, to_beat = subjects[row], _ranks(row), np.full(len(shapes), np.inf)
+        for start, end in pairwise((0, limit, 2 * limit, 4 * limit, np.inf)):
+            is_last = _ranks(found[0]) == limit - 1
+            to_beat[found[0][is_last]] = found[2][is_last]
+            tried = np.flatnonzero((start <= ranks) & (ranks < end) & (floors < to_beat[subject]))
+            gaps = self._scene.plane.gaps(shapes[subject[tried]], self._pieces[piece[tried]])
+            within = tried[gaps <= distance_m]
+            more = (subject[within], self._owners[piece[within]], gaps[gaps <= distance_m])
+            found = _best(*map(np.concatenate, zip(found, more, strict=True)), limit=limit)
+        return found
 
-        enclosed = enclosed[:, np.isin(enclosed[0], subjects) & (enclosed[0] != enclosed[1])]
-        within = gaps <= distance_m
-        first, second = np.hstack([enclosed, [subjects[row[within]], self._owners[piece[within]]]])
-        gaps = np.concatenate([np.zeros(enclosed.shape[1]), gaps[within]])
-        order = np.lexsort((second, gaps, first))
-        order = order[np.sort(np.unique((first * len(shapes) + second)[order], return_index=True)[1])]
-        order = order[_ranks(first[order]) < limit]
-        return first[order], second[order], gaps[order]
+
+def _best(subjects: Array, others: Array, gaps: Array, limit: int) -> tuple[Array, Array, Array]:
+    """Each pair once with its smallest gap, and each subject's nearest few."""
+    order = np.lexsort((others, gaps, subjects))
+    order = order[np.sort(np.unique(((subjects << 32) + others)[order], return_index=True)[1])]
+    order = order[_ranks(subjects[order]) < limit]
+    return subjects[order], others[order], gaps[order]
 
 
 def _ranks(sorted_groups: Array) -> Array:
