@@ -21,7 +21,7 @@ from ..spatialllm_plugin.host.faults import explain
 from ..spatialllm_plugin.host.text import plugin_icon, tr
 from ..spatialllm_plugin.threads import keep_thread_state
 from .job import Job
-from .outputs import refuse_outputs_being_edited
+from .outputs import refuse_outputs_in_use
 from .parameters import CLOUD
 
 SCENE, POINT_CLOUD, QUESTIONS = "Scene", "Point cloud", "Questions"
@@ -87,7 +87,7 @@ class Algorithm(QgsProcessingAlgorithm):
         self._job: Job | Exception
         try:
             self._job = Job(self, parameters, context)
-            refuse_outputs_being_edited(self._job)
+            refuse_outputs_in_use(self._job)
         except Exception as error:
             self._job = error  # raised from here, QGIS would only log it
         return True

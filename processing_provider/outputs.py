@@ -82,15 +82,21 @@ def write_sink(job: Job, name: str, fields: QgsFields, rows: Iterable[Row], sour
     return destination
 
 
-def refuse_outputs_being_edited(job: Job) -> None:
-    """Saved later, the edits would land on other features. Call on the main thread."""
+def refuse_outputs_in_use(job: Job) -> None:
+    """A source layer, or a file with pending edits, which would land on other features. Call on the main thread."""
     layers = project.mapLayers().values() if (project := job.context.project()) else ()
     edited = {path.resolve(): layer for layer in layers if layer.isEditable() and (path := file_of(layer))}
+    sources = [job.algorithm.parameterAsVectorLayer(job.parameters, name, job.context) for name in job.sources]
     for definition in job.algorithm.destinationParameterDefinitions():
-        if (target := _target(job, definition.name())) and (layer := edited.get(target.path.resolve())) is not None:
+        name = definition.name()
+        if definition.type() not in ("sink", "fileDestination") or not (target := _target(job, name)):
+            continue
+        if any(source is not None and target.holds(source) for source in sources):
+            raise SpatialLLMError(f"{name} would replace '{target.table}', which is an input. Choose another name.")
+        if (layer := edited.get(target.path.resolve())) is not None:
             raise SpatialLLMError(
                 f"The layer '{layer.name()}' of {target.path.name} is being edited. "
-                f"Stop editing it, or choose another {definition.name()}."
+                f"Stop editing it, or choose another {name}."
             )
 
 

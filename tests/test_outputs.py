@@ -69,6 +69,20 @@ def test_a_step_adds_its_layer_to_a_geopackage(run, town, existing, output, laye
     assert [row["spatial"] for row in rows_of(result)] == [row["spatial"] for row in rows_of(town["POLYGONS"])]
 
 
+def test_a_step_may_write_beside_its_input_layer_but_not_over_it(run, existing):
+    def write_to(table):
+        run(
+            "findneighbours",
+            INPUT=f"{existing}|layername=land",
+            OUTPUT=f"ogr:dbname='{existing}' table=\"{table}\" (geom)",
+        )
+
+    write_to("near")
+    with pytest.raises(QgsProcessingException, match="'Land', which is an input"):
+        write_to("Land")
+    assert counts(existing) == MAP_LAYERS | {"near": 4}
+
+
 def test_a_table_joins_a_geopackage_and_is_the_layer_that_qgis_opens(plugin, town, tmp_path):
     path = shutil.copy(town["MAP"], tmp_path / "it's 城市.gpkg")
     algorithm = QgsApplication.processingRegistry().createAlgorithmById("spatialllm:segmentcloud")

@@ -90,6 +90,10 @@ def file_of(layer: QgsMapLayer) -> Path | None:
     return Path(path) if path else None
 
 
+def table_name(layer: QgsMapLayer) -> str | None:
+    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("layerName")
+
+
 def _plain(cell: Any) -> Any:
     return cell.toString(Qt.DateFormat.ISODate) if isinstance(cell, (QDate, QDateTime, QTime)) else cell
 

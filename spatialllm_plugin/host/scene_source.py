@@ -10,7 +10,6 @@ from qgis.core import (
     QgsCsException,
     QgsFeatureRequest,
     QgsProject,
-    QgsProviderRegistry,
     QgsRectangle,
     QgsReferencedRectangle,
     QgsVectorLayer,
@@ -21,7 +20,7 @@ from ..collector import collector_paused, release
 from ..errors import SpatialLLMError
 from ..progress import Progress
 from ..scene.fields import LAYER_NAMES
-from .layers import Snapshot, file_of
+from .layers import Snapshot, file_of, table_name
 from .text import tr
 
 if TYPE_CHECKING:
@@ -130,10 +129,6 @@ def extra_fields(layer: QgsVectorLayer) -> list[str]:
     return [name for name in layer.customProperty(EXTRA_FIELDS) or () if name in layer.fields().names()]
 
 
-def _table_name(layer: QgsVectorLayer) -> str | None:
-    return QgsProviderRegistry.instance().decodeUri(layer.providerType(), layer.source()).get("layerName")
-
-
 def with_siblings(layer: QgsVectorLayer) -> list[QgsVectorLayer]:
     """All three layers of a scene or of an OpenStreetMap file: those in the project, with their edits, else from
     disk.
@@ -141,10 +136,10 @@ def with_siblings(layer: QgsVectorLayer) -> list[QgsVectorLayer]:
     path = file_of(layer)
     is_osm = path is not None and path.suffix.lower() in (".osm", ".pbf")
     names = ("multipolygons", "lines", "points") if is_osm else tuple(LAYER_NAMES.values())
-    if path is None or _table_name(layer) not in names or not (is_osm or layer.fields().indexOf("fclass") >= 0):
+    if path is None or table_name(layer) not in names or not (is_osm or layer.fields().indexOf("fclass") >= 0):
         return [layer]
     loaded = {
-        _table_name(other): other
+        table_name(other): other
         for other in (*QgsProject.instance().mapLayers().values(), layer)
         if isinstance(other, QgsVectorLayer) and file_of(other) == path
     }

@@ -18,6 +18,7 @@ from qgis.core import (
     QgsProcessingContext,
     QgsProcessingUtils,
     QgsVectorFileWriter,
+    QgsVectorLayer,
 )
 from qgis.PyQt import sip
 from qgis.PyQt.QtCore import QMetaType
@@ -25,6 +26,7 @@ from qgis.PyQt.QtCore import QMetaType
 from ..errors import SpatialLLMError
 from ..files import replacing
 from ..scene.fields import to_cell
+from .layers import file_of, table_name
 
 FIELD_TYPES = {float: QMetaType.Type.Double, int: QMetaType.Type.LongLong, bool: QMetaType.Type.Bool}
 DATABASES = (".gpkg", ".sqlite")
@@ -59,7 +61,19 @@ class Target:
         if not destination or destination == "TEMPORARY_OUTPUT" or _PROVIDER.match(destination):
             return None
         path, _, layer = destination.partition("|layername=")
-        return cls(Path(path), layer or None)
+        has_format = QgsVectorFileWriter.driverForExtension(Path(path).suffix)
+        return cls(Path(path if has_format else f"{path}.gpkg"), layer or None)
+
+    @property
+    def table(self) -> str:
+        return self.layer or self.path.stem
+
+    def holds(self, layer: QgsVectorLayer) -> bool:
+        """Whether writing here replaces that layer."""
+        path = file_of(layer)
+        if path is None or path.resolve() != self.path.resolve():
+            return False
+        return (table_name(layer) or self.table).lower() == self.table.lower()
 
 
 def write_file(
@@ -77,15 +91,13 @@ def write_file(
     from ..geopackage import updating
 
     path = target.path
-    if not QgsVectorFileWriter.driverForExtension(path.suffix):
-        path = path.with_name(f"{path.name}.gpkg")
-    is_database, layer = path.suffix.lower() in DATABASES, target.layer or path.stem
+    is_database, layer = path.suffix.lower() in DATABASES, target.table
     failure = f"{path} cannot be written"
     with gdal_errors(failure), (updating if is_database else replacing)(path) as draft:
         uri = QgsDataSourceUri()
         uri.setDatabase(str(draft))
         uri.setDataSource("", layer, "" if kind == Qgis.WkbType.NoGeometry else "geom")
-        is_shared = bool(target.layer) or draft.exists()
+        is_shared = is_database and (bool(target.layer) or draft.exists())
         address = f"ogr:{uri.uri()}" if is_shared else str(draft)
         sink = QgsProcessingUtils.createFeatureSink(address, context, _headings(fields, path), kind, crs)[0]
         try:

@@ -58,7 +58,8 @@ class OutlineIndex:
             gaps = self._scene.plane.gaps(shapes[subject[tried]], self._pieces[piece[tried]])
             within = tried[gaps <= distance_m]
             more = (subject[within], self._owners[piece[within]], gaps[gaps <= distance_m])
-            found = _best(*map(np.concatenate, zip(found, more, strict=True)), limit=limit)
+            first, second, apart = map(np.concatenate, zip(found, more, strict=True))
+            found = _best(first, second, apart, limit)
         return found
 
 
