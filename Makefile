@@ -9,7 +9,7 @@ demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 test: env
 	$(RUN) pytest -n auto --dist loadfile
 
-test-live: env  ## Asks a real local model; downloads 4 GB
+test-live: env  ## Asks and captions with real local models; downloads 5 GB
 	tests/live/with-ollama $(RUN) pytest -m live -s
 
 test-desktop: env  ## Drives real QGIS on a virtual screen; needs Xvfb
@@ -32,6 +32,7 @@ bench: env  ## ONLY="words" picks some of the benchmarks
 screenshots: env
 	PICTURES=.build/pictures scripts/in-desktop scripts/screenshots.py
 	cp .build/pictures/answer.png docs/dock.png
+	cp $(addprefix .build/pictures/,town.png picking.png options.png) docs/
 
 lint: env
 	$(RUN) ruff check .

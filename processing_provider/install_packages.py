@@ -3,14 +3,8 @@ from typing import Any
 from qgis.core import Qgis, QgsProcessingContext, QgsProcessingFeedback, QgsProcessingOutputString
 
 from ..spatialllm_plugin.errors import SpatialLLMError
-from ..spatialllm_plugin.host.requirements import (
-    FEATURES,
-    describe,
-    install,
-    lacking_for,
-    packages_folder,
-    proxy_variables,
-)
+from ..spatialllm_plugin.host.installer import install, packages_folder, proxy_variables
+from ..spatialllm_plugin.host.requirements import FEATURES, describe, lacking_for
 from ..spatialllm_plugin.host.text import tr
 from . import parameters
 from .algorithm import Algorithm, Definitions, Results

@@ -16,7 +16,7 @@ from qgis.PyQt.QtWidgets import QLabel
 def main() -> None:
     from desktop import click, open_dock, report, settle, wait_until
 
-    from spatialllm.spatialllm_plugin.host.requirements import packages_folder
+    from spatialllm.spatialllm_plugin.host.installer import packages_folder
 
     dock, offer = open_dock(), qgis.utils.plugins["spatialllm"].gui.install
     click(dock, "Open the sample town")

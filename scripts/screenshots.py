@@ -5,6 +5,7 @@ import threading
 from pathlib import Path
 
 from desktop import ask, click, drive, open_dock, pause, settle, use_server, wait_until
+from desktop_picking import pick_on_sample_town
 from loopback import ModelServer, Say, error
 from qgis.PyQt.QtCore import QTimer
 from qgis.PyQt.QtWidgets import QApplication, QWidget
@@ -46,7 +47,7 @@ SCRIPT = [
 def snap(name: str, widget: QWidget | None = None) -> None:
     widget = iface.mainWindow() if widget is None else widget
     widget.show()
-    pause(0.4)
+    pause(1)
     widget.grab().save(str(OUT / f"{name}.png"))
     widget.setVisible(widget is iface.mainWindow())
 
@@ -82,6 +83,9 @@ def main() -> None:
     dock.inspector.clicked.emit(dock.bar.layers.currentLayer().getFeature(2).geometry().centroid().asPoint(), 1, False)
     settle(dock)
     snap("record", dock.record)
+
+    scene = Path(dock.bar.layers.currentLayer().source().partition("|")[0])
+    snap("picking", pick_on_sample_town(scene.with_name("sample_town.laz"), scene.with_name("drone.las")))
 
     def snap_options() -> None:
         snap("options", QApplication.activeModalWidget())

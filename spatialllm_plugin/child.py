@@ -1,18 +1,18 @@
 """Run a function of the core in a process of its own, so that a crash in native code cannot take QGIS down."""
 
 import os
-import pickle
-import subprocess
+import pickle  # nosec B403
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from subprocess import PIPE  # nosec B404
 from tempfile import TemporaryDirectory
 from threading import Lock, Thread
 from typing import IO, Any, TypeVar
 
 from .errors import SpatialLLMError
-from .interpreter import python_environment, python_executable
+from .interpreter import started_python
 from .progress import Progress
 from .web import interruptible
 
@@ -22,28 +22,16 @@ R = TypeVar("R")
 def in_child(work: Callable[[Progress], R], progress: Progress) -> R:
     """`work` and its result must be picklable. A cancel ends the process at once."""
     with TemporaryDirectory(prefix="spatialllm-") as folder, (log := Path(folder, "log")).open("wb") as errors:
-        with subprocess.Popen(  # noqa: S603
-            [python_executable(), "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            cwd=folder,
-            env=python_environment(),
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
-        ) as process:
-            requests, replies = process.stdin, process.stdout
-            try:
-                with suppress(BrokenPipeError):
-                    _send(requests, work)
-                for kind, value in interruptible(_received(replies), progress):
-                    if kind == "result":
-                        return value
-                    if kind == "error":
-                        raise value
-                    getattr(progress, kind)(value)
-                status = process.wait()
-            finally:
-                process.kill()
+        with started_python(["-m", __name__], Path(folder), {}, stdin=PIPE, stderr=errors) as child:
+            with suppress(BrokenPipeError):
+                _send(child.stdin, work)
+            for kind, value in interruptible(_received(child.stdout), progress):
+                if kind == "result":
+                    return value
+                if kind == "error":
+                    raise value
+                getattr(progress, kind)(value)
+            status = child.wait()
         last_words = log.read_text(errors="replace").strip().rpartition("\n")[2][:300]
     raise SpatialLLMError(
         f"The process that works on the photos ended with status {status}, perhaps for want of memory. {last_words}"
@@ -58,7 +46,8 @@ def _send(pipe: Any, message: Any) -> None:
 def _received(pipe: IO[bytes] | None) -> Iterator[Any]:
     with suppress(EOFError, pickle.UnpicklingError):
         while pipe:
-            yield pickle.load(pipe)  # noqa: S301  # nosec B301: only our own two processes hold this pipe
+            # Only our own two processes hold this pipe.
+            yield pickle.load(pipe)  # noqa: S301  # nosec B301
 
 
 def _serve() -> None:

@@ -159,7 +159,7 @@ def _insert_rows(database: sqlite3.Connection, layer: Layer, progress: Progress)
         if cells.count(None) < len(cells):
             columns[name] = list(map(to_cell, cells)) if layer.fields[name] in (list, dict) else cells
     names, marks = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
-    database.executemany(f'INSERT INTO "{layer.name}" ({names}) VALUES ({marks})', zip(*columns.values(), strict=True))  # noqa: S608
+    database.executemany(f'INSERT INTO "{layer.name}" ({names}) VALUES ({marks})', zip(*columns.values(), strict=True))  # noqa: S608  # nosec B608
     database.execute(
         "UPDATE gpkg_contents SET min_x = ?, min_y = ?, max_x = ?, max_y = ? WHERE table_name = ?",
         [*shapely.total_bounds(layer.geometries).tolist(), layer.name],

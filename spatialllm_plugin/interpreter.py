@@ -4,8 +4,9 @@ import os
 import subprocess  # nosec B404
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from .errors import SpatialLLMError
 from .progress import Progress
@@ -33,31 +34,33 @@ def python_executable() -> Path:
     raise SpatialLLMError(f"Python's own program is missing: it is not at {places[0]}. Repair or reinstall QGIS.")
 
 
-def python_environment() -> dict[str, str]:
-    """Variables under which the child imports what we do, the packages in QGIS's profile included."""
-    return os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+@contextmanager
+def started_python(
+    arguments: Sequence[str | Path], folder: Path, variables: Mapping[str, str], **pipes: Any
+) -> Iterator["subprocess.Popen[Any]"]:
+    """A child that imports what we do, the packages in QGIS's profile included. It does not outlive the block."""
+    search_path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path if entry)
+    with subprocess.Popen(  # noqa: S603  # nosec B603
+        [python_executable(), *arguments],
+        cwd=folder,
+        env={**os.environ, "PYTHONPATH": search_path, "PYTHONIOENCODING": "utf-8", **variables},
+        stdout=subprocess.PIPE,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # Windows would open a console
+        **pipes,
+    ) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
 
 
 def run_python(arguments: Sequence[str | Path], folder: Path, variables: Mapping[str, str], progress: Progress) -> None:
     """Run a child in `folder`, and say each line that it prints. A cancel ends it."""
-    with subprocess.Popen(  # noqa: S603  # nosec B603
-        [python_executable(), *arguments],
-        cwd=folder,
-        env={**python_environment(), "PYTHONIOENCODING": "utf-8", **variables},
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        encoding="utf-8",
-        errors="replace",
-        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),  # Windows would open a console
-    ) as child:
-        printed: list[str] = []
-        try:
-            for line in interruptible(cast(Iterator[str], child.stdout), progress):
-                printed.append(line)
-                progress.say(line.rstrip())
-        except BaseException:
-            child.kill()
-            raise
-    if child.returncode:
-        raise ChildFailed("".join(printed))
+    pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT, "encoding": "utf-8", "errors": "replace"}
+    printed: list[str] = []
+    with started_python(arguments, folder, variables, **pipes) as child:
+        for line in interruptible(cast(Iterator[str], child.stdout), progress):
+            printed.append(line)
+            progress.say(line.rstrip())
+        if child.wait():
+            raise ChildFailed("".join(printed))

@@ -42,6 +42,12 @@ class NumberTable:
                 yield self._parse(block, start, columns)
                 start += len(block)
 
+    def texts(self, column: int, limit: int) -> list[str]:
+        """A column's cells as they are written; empty where a row is too short."""
+        with _open(self.path) as file:
+            lines = filter(_is_row, islice(_lines(file, self.path), self.first_line, self.first_line + limit))
+            return ["".join(_split(line, self.separator)[column : column + 1]) for line in lines]
+
     def _parse(self, block: list[str], start: int, columns: list[int]) -> Array:
         try:
             return self._numbers(block, columns)

@@ -69,7 +69,7 @@ LAND = (
 )
 
 
-def _buildings(random: np.random.Generator) -> list[Building]:
+def _buildings(dice: np.random.Generator) -> list[Building]:
     plots = [(x, y) for y in (78, 108, 136) for x in range(42, 120, 21)] + [
         (x, 282) for x in (*range(42, 120, 21), *range(150, 400, 21))
     ]
@@ -77,10 +77,10 @@ def _buildings(random: np.random.Generator) -> list[Building]:
         Building(
             None,
             "house",
-            (x, y, x + random.uniform(11, 15), y + random.uniform(9, 12)),
-            random.uniform(3, 7),
+            (x, y, x + dice.uniform(11, 15), y + dice.uniform(9, 12)),
+            dice.uniform(3, 7),
             3,
-            str(random.choice(["red", "red", "grey"])),
+            str(dice.choice(["red", "red", "grey"])),
         )
         for x, y in plots
     ]
@@ -89,8 +89,8 @@ def _buildings(random: np.random.Generator) -> list[Building]:
 
 def write_sample_town(folder: Path) -> tuple[Path, Path]:
     """The paths of the map and the cloud."""
-    random = np.random.default_rng(1)
-    buildings = _buildings(random)
+    dice = np.random.default_rng(1)
+    buildings = _buildings(dice)
     map_path, cloud_path = folder / "sample_town.gpkg", folder / "sample_town.laz"
     rows: dict[tuple[str, str], list[tuple[Any, ...]]] = {
         ("buildings", "polygon"): [(item.name, "building", item.use, shapely.box(*item.box)) for item in buildings],
@@ -115,14 +115,14 @@ def write_sample_town(folder: Path) -> tuple[Path, Path]:
     ]
     write_layers(map_path, layers)
     with replacing(cloud_path) as draft:
-        _cloud(buildings, random).write(draft)
+        _cloud(buildings, dice).write(draft)
     return map_path, cloud_path
 
 
-def _cloud(buildings: list[Building], random: np.random.Generator) -> Any:
+def _cloud(buildings: list[Building], dice: np.random.Generator) -> Any:
     step = POINTS_PER_M2**-0.5
     x, y = (
-        axis.ravel() + random.uniform(0, step, axis.size)
+        axis.ravel() + dice.uniform(0, step, axis.size)
         for axis in np.meshgrid(*(np.arange(0, side, step) for side in SIZE_M))
     )
     ground = 4 + 0.02 * y
@@ -138,18 +138,16 @@ def _cloud(buildings: list[Building], random: np.random.Generator) -> Any:
         middle = (south + north) / 2
         roof = 4 + 0.02 * middle + item.eaves_m + item.ridge_m * (1 - np.abs(y - middle) / (north - middle))
         paint((west < x) & (x < east) & (south < y) & (y < north), roof, 6, COLOURS[item.colour])
-    for tree_x, tree_y in random.uniform(PARK.bounds[:2], PARK.bounds[2:], (30, 2)):
+    for tree_x, tree_y in dice.uniform(PARK.bounds[:2], PARK.bounds[2:], (30, 2)):
         if not POND.contains(shapely.Point(tree_x, tree_y)):
             spread = (x - tree_x) ** 2 + (y - tree_y) ** 2
-            paint(
-                (spread < 25) & (random.random(len(x)) < 0.75), ground + random.uniform(10, 16) - spread / 6, 5, LEAVES
-            )
+            paint((spread < 25) & (dice.random(len(x)) < 0.75), ground + dice.uniform(10, 16) - spread / 6, 5, LEAVES)
 
     header = laspy.LasHeader(point_format=7, version="1.4")
     header.offsets, header.scales = [*ORIGIN, 0], [0.01] * 3
     header.add_crs(CRS(TOWN_CRS))
     cloud = laspy.LasData(header)
-    cloud.x, cloud.y, cloud.z = x + ORIGIN[0], y + ORIGIN[1], z + random.normal(0, 0.02, len(x))
+    cloud.x, cloud.y, cloud.z = x + ORIGIN[0], y + ORIGIN[1], z + dice.normal(0, 0.02, len(x))
     cloud.classification, (cloud.red, cloud.green, cloud.blue) = classes, rgb.T * 257
     cloud.return_number = cloud.number_of_returns = np.ones(len(x), np.uint8)
     return cloud

@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from typing import TypeVar
 
 from .progress import Progress
@@ -41,3 +41,23 @@ def in_threads(work: Callable[[T], R], items: Sequence[T], progress: Progress) -
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+
+
+def side_by_side(work: Callable[[T], None], items: Sequence[T], workers: int, progress: Progress) -> None:
+    """For requests that cost money. After a failure no more are started, and those under way may finish."""
+    failed = threading.Event()
+
+    def guarded(item: T) -> None:
+        try:
+            if not failed.is_set():
+                work(item)
+        except BaseException:
+            failed.set()
+            raise
+
+    with ThreadPoolExecutor(workers) as pool:
+        futures = [pool.submit(guarded, item) for item in items]
+        for done, _ in enumerate(as_completed(futures), 1):
+            progress.report(done / len(items))
+    for future in futures:
+        future.result()

@@ -1,5 +1,6 @@
 """What a user does with the dock, in order. `test_desktop.py` runs this inside QGIS."""
 
+import json
 import os
 import threading
 from collections import Counter
@@ -7,14 +8,28 @@ from pathlib import Path
 
 import processing
 import qgis.utils
-from desktop import ask, click, drive, new_project, open_dock, pause, report, settle, use_server, wait_until
+from desktop import (
+    ask,
+    click,
+    drive,
+    new_project,
+    open_dock,
+    pause,
+    report,
+    settle,
+    use_server,
+    wait_until,
+)
+from desktop_picking import pick_on_sample_town
 from loopback import ModelServer, Say
 from qgis.core import (
+    Qgis,
     QgsAnnotationLayer,
     QgsApplication,
     QgsCoordinateReferenceSystem,
     QgsLayoutExporter,
     QgsLayoutItemMap,
+    QgsPointXY,
     QgsPrintLayout,
     QgsProcessingAlgRunnerTask,
     QgsProcessingContext,
@@ -277,12 +292,68 @@ def interruptions(dock, server):
     new_project()
 
 
+def pick_control_points():
+    """The sample town's cloud in axes of its own, put back by four clicks on each side."""
+    town = processing.run("spatialllm:sampletown", {"OUTPUT": str(SCRATCH / "town")})
+    scene = processing.run("spatialllm:importmap", {"MAP": town["MAP"], "OUTPUT": str(SCRATCH / "town.gpkg")})
+    geopackages.open_scene(Path(scene["OUTPUT"]), CANVAS)
+    pause(0.3)
+    dialog = pick_on_sample_town(town["CLOUD"], SCRATCH / "drone.las")
+    assert dialog.table.topLevelItemCount() == 4
+    assert dialog.table.topLevelItem(3).text(3).endswith(" m")
+    middle = dialog.map_view.mapSettings().layerExtentToOutputExtent(
+        overlay := dialog.map_view.layers()[0], overlay.extent()
+    )
+    assert middle.center().distance(500_220, 6_000_160) < 3
+    dialog.save(SCRATCH / "picked.json")
+    click(dialog, "Remove point")
+    assert dialog.table.topLevelItemCount() == 3
+    dialog.close()
+    for placement in (
+        {"TRANSFORM": str(SCRATCH / "picked.json")},
+        {"CONTROL_POINTS": str(SCRATCH / "picked_points.csv")},
+    ):
+        outputs = {"OUTPUT": "TEMPORARY_OUTPUT", "SSD": str(SCRATCH / "picked_ssd.json")}
+        processing.run(
+            "spatialllm:buildscene", {"MAP": town["MAP"], "CLOUD": str(SCRATCH / "drone.las")} | placement | outputs
+        )
+        assert abs(json.loads((SCRATCH / "picked_ssd.json").read_text())["objects"]["106"]["height_m"] - 46) < 0.5
+    return town
+
+
+def inspect_marked_views(dock, town):
+    ortho = processing.run("spatialllm:topview", {"CLOUD": town["CLOUD"], "OUTPUT": "TEMPORARY_OUTPUT"})["OUTPUT"]
+    inputs = {
+        "INPUT": f"{town['MAP']}|layername=buildings",
+        "ORTHOPHOTO": ortho,
+        "MAX_REQUESTS": 0,
+        "OUTPUT": "memory:",
+    }
+    context, feedback = QgsProcessingContext(), QgsProcessingFeedback()
+    algorithm = QgsApplication.processingRegistry().algorithmById("spatialllm:captionobjects")
+    task, results = QgsProcessingAlgRunnerTask(algorithm, inputs, context, feedback), []
+    task.executed.connect(lambda _, result: results.append(result))
+    QgsApplication.taskManager().addTask(task)
+    wait_until(lambda: results)
+    layer = PROJECT.addMapLayer(context.takeResultLayer(results[0]["OUTPUT"]))
+    dock.bar.layers.setLayer(layer)
+    dock.inspector.clicked.emit(
+        to_canvas(CANVAS).transform(QgsPointXY(500_240, 6_000_240), Qgis.TransformDirection.Reverse), 1, False
+    )
+    settle(dock)
+    assert (dock.record.windowTitle(), dock.record.views.count()) == ("Gym", 1)
+    dock.record.grab().save(str(SCRATCH / "record.png"))
+    dock.record.close()
+    new_project()
+
+
 def main():
     dock = open_dock()
     for name in (
         algorithm.id() for algorithm in QgsApplication.processingRegistry().providerById("spatialllm").algorithms()
     ):
         assert processing.createAlgorithmDialog(name).mainWidget().wrappers
+    inspect_marked_views(dock, pick_control_points())
     with ModelServer("openai", key=None) as server:
         use_server(server)
         for step in (draw_save_and_reopen, from_an_empty_project, edit_select_and_click, privacy):

@@ -219,3 +219,14 @@ def test_a_vertical_crs_key_gives_the_height_unit(tmp_path):
     cloud.x = cloud.y = cloud.z = np.ones(1)
     cloud.write(tmp_path / "a.las")
     assert open_cloud(tmp_path / "a.las").z_unit_m == approx(1200 / 3937)
+
+
+@pytest.mark.parametrize("wild", ["records", "scale", "extended records", "chunks"])
+def test_a_wild_number_in_a_header_neither_hangs_nor_aborts(tmp_path, wild):
+    content = bytearray(Site(density=1).write(tmp_path / "a.laz").read_bytes())
+    table = np.frombuffer(content, "<i8", 1, np.frombuffer(content, "<u4", 1, 96)[0])[0]
+    at = {"records": 100, "scale": 135, "extended records": 243, "chunks": table + 4}[wild]
+    content[at : at + 4] = b"\xff\xff\xff\x7f"
+    (tmp_path / "a.laz").write_bytes(content)
+    with pytest.raises(SpatialLLMError, match=r"a\.laz is cut short, damaged"):
+        open_cloud(tmp_path / "a.laz")

@@ -1,6 +1,5 @@
 """A real scheduler and worker processes, on the loopback interface and without QGIS."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -73,7 +72,7 @@ def test_the_same_numbers_with_a_killed_worker_and_an_unreadable_tile_named(run,
     assert measured(CLOUD=tiles, SCHEDULER=address) == local
     assert workers.pop().wait(5) != 0
 
-    os.remove(tmp_path / f"reading-{workers[-1].pid}")
+    (tmp_path / f"reading-{workers[-1].pid}").unlink()
     in_mid_run(lambda: shutil.rmtree(tiles))
     with pytest.raises(QgsProcessingException, match=r"A worker cannot read .*\d+\.laz"):
         measured(CLOUD=tiles, SCHEDULER=address)

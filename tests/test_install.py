@@ -21,9 +21,10 @@ from support import ROOT
 
 import spatialllm
 from spatialllm.spatialllm_plugin.errors import SpatialLLMError
-from spatialllm.spatialllm_plugin.host import requirements
+from spatialllm.spatialllm_plugin.host import installer
 from spatialllm.spatialllm_plugin.host.faults import explain
-from spatialllm.spatialllm_plugin.host.requirements import FEATURES, Feature, Package, packages_folder
+from spatialllm.spatialllm_plugin.host.installer import packages_folder
+from spatialllm.spatialllm_plugin.host.requirements import FEATURES, Feature, Package
 from spatialllm.spatialllm_plugin.interpreter import python_executable
 
 PYTHON = "python{}.{}".format(*sys.version_info)
@@ -102,7 +103,7 @@ def shelf(monkeypatch, tmp_path):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(shelf.wheels))
     monkeypatch.syspath_prepend(shelf.own)
-    monkeypatch.setattr(requirements, "profile_folder", lambda name: tmp_path / "prófile 城市" / name)
+    monkeypatch.setattr(installer, "profile_folder", lambda name: tmp_path / "prófile 城市" / name)
     monkeypatch.setitem(FEATURES, "photos", Feature("Photos", (Package("toy", "toy", "2"),)))
     yield shelf
     for name in ("toy", "helper"):

@@ -219,3 +219,10 @@ def test_an_outline_across_the_antimeridian_keeps_its_shape(build, tmp_path):
     assert objects["1"]["area_m2"] == approx(599, abs=0.5)
     assert objects["1"]["bbox"][0] < 180 < objects["1"]["bbox"][2] < 180.001
     assert json.loads((tmp_path / "scene.json").read_text())["scene"]["bbox"] == objects["2"]["bbox"]
+
+
+def test_a_list_in_a_cell_reads_as_text(build, tmp_path):
+    point = {"type": "Point", "coordinates": [3, 51]}
+    feature = {"type": "Feature", "properties": {"id": "1", "name": ["Gym", "Hall"]}, "geometry": point}
+    (tmp_path / "a.geojson").write_text(json.dumps(feature))
+    assert build(MAP=tmp_path / "a.geojson")["1"]["name"] == "Gym; Hall"

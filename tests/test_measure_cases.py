@@ -213,7 +213,7 @@ def test_a_cancelled_run_leaves_the_earlier_output(run, town, tmp_path):
 @given(st.integers(0, 10**6))
 def test_rasterising_agrees_with_shapely(seed):
     random = np.random.default_rng(seed)
-    shape = shapely.make_valid(shapely.Polygon(random.uniform(-5, 35, (9, 2))), method="structure")
+    shape = shapely.make_valid(shapely.Polygon(random.uniform(-5, 35, (9, 2)))).buffer(0)
     x, y = np.meshgrid(np.arange(30) + 0.5, np.arange(20) + 0.5)
     assert (rasterise(outline_edges(shape), (20, 30)) == shapely.contains_xy(shape, x, y)).all()
 

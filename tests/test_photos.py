@@ -158,8 +158,7 @@ def test_a_failure_keeps_what_was_paid_for(run, staged, server):
 
 @pytest.mark.parametrize(("text", "is_refusal", "note"), [("I cannot help.", True, "refused"), ("", False, "empty")])
 def test_a_refusal_or_an_empty_reply_is_a_note(run, staged, server, text, is_refusal, note):
-    refusal = {"anthropic": "refusal", "openai": "content_filter"}[server.provider]
-    server.script = lambda _: Say(text, stop=refusal if is_refusal else None)
+    server.script = lambda _: Say(text, stop="refusal" if is_refusal else None)
     run("captionobjects", **staged, PROVIDER=server.provider, VIEW_COUNT=1)
     house = rows_of(staged["OUTPUT"])[0]
     assert house["visual"] is None

@@ -30,6 +30,7 @@ class Answers(QObject):
         self.turns, self._unreadable = [], False
         if stored := QgsProject.instance().readEntry(GROUP, CONVERSATION_ENTRY)[0]:
             self._unreadable = True  # until proven otherwise, so that it is never written over
+            from ..spatialllm_plugin.llm import markup  # noqa: F401  # without its library, no turn can be shown
             from ..spatialllm_plugin.llm.conversation import load_turns
 
             self.turns, self._unreadable = load_turns(stored), False

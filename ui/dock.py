@@ -18,7 +18,7 @@ from qgis.PyQt.QtWidgets import (
     QWidget,
 )
 
-from ..spatialllm_plugin.host.scene_source import Scope, Subject
+from ..spatialllm_plugin.host.scene_source import Scope, Subject, views_folder
 from ..spatialllm_plugin.host.text import tr
 from ..spatialllm_plugin.llm.endpoint import Endpoint
 from ..spatialllm_plugin.llm.messages import Request
@@ -253,12 +253,13 @@ class Dock(QgsDockWidget):
 
     def _inspect(self, lonlat: QgsPointXY, within_m: float) -> None:
         if subject := self._subject():
+            views = views_folder(subject.layer)
             self.session.object_at(
                 subject,
                 lonlat,
                 within_m,
                 lambda item: (
-                    self.record.show_object(item) if item else self._show_fault(tr("There is no object here."))
+                    self.record.show_object(item, views) if item else self._show_fault(tr("There is no object here."))
                 ),
             )
 

@@ -13,6 +13,7 @@ from .options import OptionsFactory
 
 if TYPE_CHECKING:
     from .dock import Dock
+    from .picking import PickingDialog
 
 MENU = "&SpatialLLM"
 DOCK_CHARACTERS = 58
@@ -23,9 +24,12 @@ class Gui(QObject):
         super().__init__()
         self._iface, self._options = iface, OptionsFactory()
         self.dock: Dock | None = None
+        self.picking: PickingDialog | None = None
         self.action = QAction(plugin_icon(), tr("Ask SpatialLLM"), self, checkable=True, triggered=self.show_dock)
         iface.addToolBarIcon(self.action)
         iface.addPluginToMenu(MENU, self.action)
+        self.pick = QAction(tr("Pick control points…"), self, triggered=self._pick_control_points)
+        iface.addPluginToMenu(MENU, self.pick)
         self.install = InstallAction(iface.mainWindow(), self)
         iface.addPluginToMenu(MENU, self.install)
         iface.registerMainWindowAction(self.action, "Ctrl+Alt+L")
@@ -55,14 +59,25 @@ class Gui(QObject):
         iface.projectRead.disconnect(self._show_stored_conversation)
         iface.unregisterOptionsWidgetFactory(self._options)
         iface.unregisterMainWindowAction(self.action)
-        iface.removePluginMenu(MENU, self.action)
-        iface.removePluginMenu(MENU, self.install)
+        for action in (self.action, self.pick, self.install):
+            iface.removePluginMenu(MENU, action)
+        if self.picking is not None:
+            self.picking.reject()
+            self.picking.deleteLater()
         self.install.unload()
         iface.removeToolBarIcon(self.action)
         if self.dock is not None:
             self.dock.unload()
             iface.removeDockWidget(self.dock)
             self.dock.deleteLater()
+
+    def _pick_control_points(self) -> None:
+        from .picking import PickingDialog
+
+        if self.picking is None:
+            self.picking = PickingDialog(self._iface)
+        self.picking.show()
+        self.picking.raise_()
 
     def _show_stored_conversation(self) -> None:
         if QgsProject.instance().readEntry(GROUP, CONVERSATION_ENTRY)[0]:

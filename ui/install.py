@@ -4,14 +4,8 @@ from qgis.PyQt.QtCore import QObject, pyqtSlot
 from qgis.PyQt.QtWidgets import QAction, QApplication, QCheckBox, QDialog, QDialogButtonBox, QProgressBar, QWidget
 
 from ..spatialllm_plugin.host.faults import ALERTS
-from ..spatialllm_plugin.host.requirements import (
-    FEATURES,
-    describe,
-    install,
-    lacking_for,
-    packages_folder,
-    proxy_variables,
-)
+from ..spatialllm_plugin.host.installer import install, packages_folder, proxy_variables
+from ..spatialllm_plugin.host.requirements import FEATURES, describe, lacking_for
 from ..spatialllm_plugin.host.tasks import Task
 from ..spatialllm_plugin.host.text import tr
 from .widgets import STRETCH, column, label

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from qgis.core import QgsPointCloudLayer, QgsPointXY, QgsProcessingUtils, QgsRasterLayer
 from qgis.gui import QgsFileWidget, QgsMapCanvas
 from qgis.PyQt.QtCore import Qt
+from qgis.PyQt.QtGui import QShowEvent
 from qgis.PyQt.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -48,8 +49,6 @@ class PickingDialog(QDialog):
         self.file = QgsFileWidget(dialogTitle=tr("Point cloud"))
         self.file.lineEdit().setPlaceholderText(tr("Point cloud file"))
         self.cloud_view, self.map_view = PickingCanvas(), PickingCanvas()
-        self.map_view.setDestinationCrs(self._main.mapSettings().destinationCrs())
-        self.map_view.setExtent(self._main.extent())
         self.table = QTreeWidget(rootIsDecorated=False, maximumHeight=self.fontMetrics().lineSpacing() * 9)
         self.table.setHeaderLabels([tr("Point"), tr("Cloud"), tr("Longitude, latitude"), tr("Residual")])
         self.fit, self.status = QComboBox(accessibleName=tr("Fit")), label()
@@ -76,6 +75,12 @@ class PickingDialog(QDialog):
         self._update()
         if isinstance(layer := iface.activeLayer(), QgsPointCloudLayer) and (path := file_of(layer)):
             self.file.setFilePath(str(path))
+
+    def showEvent(self, event: QShowEvent) -> None:
+        if not event.spontaneous():  # opened, and not merely restored
+            self.map_view.setDestinationCrs(self._main.mapSettings().destinationCrs())
+            self.map_view.setExtent(self._main.extent())
+            self._update()
 
     def save(self, path: Path) -> None:
         """The transform, and beside it the points, from which it can be fitted again."""

@@ -12,9 +12,9 @@ from pyproj.exceptions import CRSError
 from ..errors import SpatialLLMError
 from ..files import write_text
 from ..geodesy import WGS84, Array, move_points
-from ..number_table import MAX_LINE, open_table
+from ..number_table import MAX_LINE, NumberTable, open_table
 
-MAX_POINTS = 1000
+MAX_POINTS, MAX_LINES = 1000, 10_000
 _SOURCE = r"(cloud|source|src|local|model|pixel|scan)?{0}|{0}(cloud|source|src|local|model|scan)"
 _TARGET = r"(map|target|dst|world){0}|{0}(map|target|dst|world)"
 COLUMNS = {
@@ -56,17 +56,23 @@ def read_control_points(path: Path, crs: CRS | None = None) -> ControlPoints:
             "cannot place a cloud. Use it in 'Align photos', or give x,y,z,lon,lat for each point."
         )
     table = open_table(path, least_numbers=4)
+    roles = list(map(role_of, table.names)) if table.names else _roles_by_position(table)
+    places = {role: column for column, role in reversed(list(enumerate(roles))) if role}
+    labels = table.texts(places.pop("name"), MAX_LINES) if "name" in places else []
+    places = {role: column for role, column in places.items() if role != "height" or column in table.numeric_columns}
+    rows = np.concatenate(list(table.read(list(places.values()) or table.numeric_columns, limit=MAX_LINES)))
+    names = [f"point {label}" if label.isdigit() else label for label in labels]
+    return control_points(path.name, dict(zip(places, rows.T, strict=False)), names, _stated_crs(first_line) or crs)
+
+
+def _roles_by_position(table: NumberTable) -> list[str | None]:
+    """A column of text names the points, and so does a first one that counts them."""
     numeric = table.numeric_columns
-    rows = np.concatenate(list(table.read(numeric, limit=4 * MAX_POINTS)))
-    if table.names:
-        roles = [role_of(table.names[column]) if column < len(table.names) else None for column in numeric]
-    else:
-        is_numbered = len(numeric) > 5 and not (rows[:, 0] % 1).any() and (np.diff(rows[:, 0]) == 1).all()
-        layout = BY_POSITION.get(len(numeric) - is_numbered, "")
-        roles = [*["name"] * is_numbered, *layout.split()]
-    columns = {role: values for role, values in reversed(list(zip(roles, rows.T, strict=False))) if role}
-    labels = [f"point {number:g}" for number in columns.get("name", ())]
-    return control_points(path.name, columns, labels, _stated_crs(first_line) or crs)
+    first = next(table.read(numeric[:1], MAX_LINES))[:, 0]
+    if len(numeric) > 5 and not (first % 1).any() and (np.diff(first) == 1).all():
+        numeric = numeric[1:]
+    roles = dict(zip(numeric, BY_POSITION.get(len(numeric), "").split(), strict=False))
+    return [roles.get(column, "name" if cell else None) for column, cell in enumerate(table.first_row)]
 
 
 def is_gcp_list(path: Path) -> bool:
@@ -95,7 +101,7 @@ def control_points(title: str, columns: Mapping[str, Array], labels: list[str], 
         )
     source = np.column_stack([columns[axis] for axis in "xyz" if axis in columns])
     target, heights = np.column_stack([columns[axis] for axis in pair]), columns.get("height")
-    names = labels or [f"point {number + 1}" for number in range(len(source))]
+    names = [label or f"point {number + 1}" for number, label in enumerate(labels or [""] * len(source))]
     if len(source) > MAX_POINTS:
         raise SpatialLLMError(f"{title} has over {MAX_POINTS} control points. A dozen good ones are enough.")
     if len(gaps := np.flatnonzero(~np.isfinite(np.hstack([source, target])).all(axis=1))):

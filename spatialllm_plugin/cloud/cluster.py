@@ -41,7 +41,8 @@ def _work(job: FileJob) -> tuple[Findings, Grid]:
         return survey_file(job)
     except OSError as error:
         raise SpatialLLMError(
-            f"A worker cannot read {job.cloud.files[0].path}: {error.strerror}. Workers need the tiles at the same paths."
+            f"A worker cannot read {job.cloud.files[0].path}: {error.strerror}. "
+            "Workers need the tiles at the same paths."
         ) from error
 
 

@@ -1,5 +1,7 @@
 """LAS, LAZ and COPC files."""
 
+import math
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +18,7 @@ from ..errors import SpatialLLMError
 from .las_crs import read_crs
 from .points import BATCH_POINTS, CloudFile, Detail, Points
 
+RECORD_BYTES, EXTENDED_RECORD_BYTES, COMPRESSED = 54, 60, 0x80
 _SHAPE_LAYERS = Layers.XY_RETURNS_CHANNEL | Layers.Z | Layers.CLASSIFICATION | Layers.FLAGS
 LAYERS = {Detail.SHAPE: _SHAPE_LAYERS, Detail.COLOUR: _SHAPE_LAYERS | Layers.RGB, Detail.ALL: Layers.all()}
 
@@ -23,6 +26,8 @@ LAYERS = {Detail.SHAPE: _SHAPE_LAYERS, Detail.COLOUR: _SHAPE_LAYERS | Layers.RGB
 class LasFile(CloudFile):
     def __init__(self, path: Path) -> None:
         self.path = path
+        with self._naming_faults():
+            _check_sizes(path)
         with self._naming_faults(), laspy.open(path, laz_backend=laspy.LazBackend.Lazrs) as reader:
             header = reader.header
             self.count = header.point_count
@@ -98,7 +103,33 @@ class LasFile(CloudFile):
     def _naming_faults(self) -> Iterator[None]:
         try:
             yield
-        except (laspy.LaspyException, lazrs.LazrsError, ValueError, IndexError) as error:
+        except (laspy.LaspyException, lazrs.LazrsError, struct.error, ValueError, IndexError) as error:
             raise SpatialLLMError(
                 f"{self.path.name} is cut short, damaged or not a LAS file ({error}). Download or export it again."
             ) from error
+
+
+def _check_sizes(path: Path) -> None:
+    """laspy and lazrs trust these numbers: a wild one hangs the first, and makes the second abort QGIS."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+
+        def read(offset: int, layout: str) -> tuple[Any, ...]:
+            file.seek(offset)
+            return struct.unpack(layout, file.read(struct.calcsize(layout)))
+
+        signature, minor_version, data_start, records, point_format, *scales = read(0, "<4s21xB70xIIB26x3d")
+        if signature != b"LASF" or not RECORD_BYTES * records <= data_start <= size:
+            raise ValueError("its header does not fit it")
+        if not all(scale and math.isfinite(scale) for scale in scales):
+            raise ValueError("a scale is 0 or no number")
+        start, count = read(235, "<QI") if minor_version >= 4 else (0, 0)
+        for _ in range(count):
+            start += EXTENDED_RECORD_BYTES + read(min(start, size), "<20xQ")[0]
+            if start > size:
+                raise ValueError("an extended record does not fit it")
+        if point_format & COMPRESSED:
+            (table,) = read(data_start, "<q")
+            (table,) = read(size - 8, "<q") if table == -1 else (table,)  # a streaming writer puts it last
+            if not data_start < table < size or read(table, "<4xI")[0] > size:
+                raise ValueError("its table of chunks does not fit it")

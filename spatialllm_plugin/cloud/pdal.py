@@ -1,7 +1,7 @@
 """The `pdal` program, which comes with most QGIS installations, for the formats that we do not read ourselves."""
 
 import shutil
-import subprocess
+import subprocess  # nosec B404
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
@@ -36,7 +36,7 @@ def translate(source: Path, target: Path, options: list[str], progress: Progress
             "Install it, or convert the file to LAZ or PLY, for example in CloudCompare."
         )
     command = [program, "translate", str(source.absolute()), str(target.absolute()), *options]
-    with TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:  # noqa: S603
+    with TemporaryFile() as log, subprocess.Popen(command, stdout=log, stderr=log) as process:  # noqa: S603  # nosec B603
         try:
             while process.poll() is None:
                 progress.wait(0.02)

@@ -88,9 +88,9 @@ class Cloud:
 
     def sample(self, size: int, progress: Progress = SILENT) -> Array:
         """About so many points from all over the cloud, as x, y, z in its CRS."""
-        random, share = np.random.default_rng(0), min(size / self.count, 1)
+        dice, share = np.random.default_rng(0), min(size / self.count, 1)
         parts = [
-            points.subset(np.flatnonzero(random.random(len(points), np.float32) < share)).xyz()
+            points.subset(np.flatnonzero(dice.random(len(points), np.float32) < share)).xyz()
             for points in self.batches(Detail.SHAPE, progress)
         ]
         return np.concatenate(parts) @ self.matrix[:3, :3].T + self.matrix[:3, 3]

@@ -5,7 +5,7 @@ from typing import Any
 
 from qgis.core import QgsApplication, QgsProcessingProvider
 
-from .requirements import forget_overlaid_modules, use_profile_packages
+from .installer import forget_overlaid_modules, use_profile_packages
 from .text import install_translator
 
 

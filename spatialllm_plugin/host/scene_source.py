@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
@@ -18,6 +19,7 @@ from qgis.PyQt.QtCore import QObject
 
 from ..collector import collector_paused, release
 from ..errors import SpatialLLMError
+from ..photos.saved_views import LAYER_PROPERTY, folder_beside
 from ..progress import Progress
 from ..scene.fields import LAYER_NAMES
 from .layers import Snapshot, file_of, table_name
@@ -127,6 +129,13 @@ def _atlas(snapshots: list[Snapshot], name: str, extra: tuple[str, ...], progres
 
 def extra_fields(layer: QgsVectorLayer) -> list[str]:
     return [name for name in layer.customProperty(EXTRA_FIELDS) or () if name in layer.fields().names()]
+
+
+def views_folder(layer: QgsVectorLayer) -> Path | None:
+    """Where 'Caption objects' put the layer's marked views, if it has any."""
+    if stated := layer.customProperty(LAYER_PROPERTY):
+        return Path(stated)
+    return folder_beside(path) if (path := file_of(layer)) else None
 
 
 def with_siblings(layer: QgsVectorLayer) -> list[QgsVectorLayer]:

@@ -119,7 +119,8 @@ def fill(sink: QgsFeatureSink, rows: Iterable[Row], destination: str) -> None:
             feature.setGeometry(geometry)
         if not sink.addFeature(feature, QgsFeatureSink.Flag.FastInsert):
             raise SpatialLLMError(f"{destination} cannot be written: {sink.lastError()}")
-    sink.finalize()
+    if not sink.flushBuffer():
+        raise SpatialLLMError(f"{destination} cannot be written: {sink.lastError()}")
 
 
 def _headings(fields: QgsFields, path: Path) -> QgsFields:

@@ -3,17 +3,17 @@
 import json
 import re
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict, dataclass, replace
 from hashlib import sha256
 from pathlib import Path
-from threading import Event, Lock
+from threading import Lock
 from typing import Any
 
 from ..errors import SpatialLLMError
 from ..progress import SILENT, Progress
 from ..scene.fields import CLOUD_FIELDS
 from ..scene.objects import Scene, SceneObject
+from ..threads import side_by_side
 from ..tools import Atlas
 from .answer import Answer
 from .asking import Asker, Options
@@ -98,31 +98,20 @@ def evaluate(
     rows = _read_journal(journal)
     if rows:
         progress.say(f"Resuming: {len(rows)} of {len(questions)} questions are already answered.")
-    failed, writing = Event(), Lock()
-    quiet = Progress(is_cancelled=progress.is_cancelled, say=progress.say)
+    writing, quiet = Lock(), Progress(is_cancelled=progress.is_cancelled, say=progress.say)
 
     def work(number: int) -> None:
-        if failed.is_set():
-            return
-        try:
-            row = _row(questions[number], candidate.answer(questions[number].text, quiet))
-        except BaseException:
-            failed.set()
-            raise
+        row = _row(questions[number], candidate.answer(questions[number].text, quiet))
         with writing, journal.open("a", encoding="utf-8") as file:
             file.write("\n" + json.dumps([number, asdict(row)]))
             rows[number] = row
 
-    with ThreadPoolExecutor(workers) as pool:
-        futures = [pool.submit(work, number) for number in range(len(questions)) if number not in rows]
-        for _ in as_completed(futures):
-            progress.report(len(rows) / len(questions))
-    if error := next(filter(None, (future.exception() for future in futures)), None):
-        if isinstance(error, SpatialLLMError):
-            raise SpatialLLMError(
-                f"{error} {len(rows)} of {len(questions)} answers are kept: run again to resume."
-            ) from error
-        raise error
+    try:
+        side_by_side(work, [number for number in range(len(questions)) if number not in rows], workers, progress)
+    except SpatialLLMError as error:
+        raise SpatialLLMError(
+            f"{error} {len(rows)} of {len(questions)} answers are kept: run again to resume."
+        ) from error
     journal.unlink(missing_ok=True)
     return [rows[number] for number in range(len(questions))]
 

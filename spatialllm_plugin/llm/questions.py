@@ -62,7 +62,7 @@ Draft = tuple[str, list[str]] | None
 
 
 def make_questions(atlas: Atlas, per_category: int, seed: int, progress: Progress = SILENT) -> list[Question]:
-    maker = _Maker(atlas, Random(seed))  # noqa: S311
+    maker = _Maker(atlas, Random(seed))  # noqa: S311  # nosec B311
     makers: dict[str, Callable[[], Draft]] = {
         "distance_cognition": maker.distance,
         "position_cognition": maker.direction,

@@ -1,5 +1,6 @@
 """COLMAP models. These functions load pycolmap, so they run in a child process."""
 
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -58,12 +59,32 @@ def read_model(path: Path) -> Any:
     import pycolmap
 
     try:
-        model = pycolmap.Reconstruction(model_folder(path))
-    except (ValueError, RuntimeError, IndexError, MemoryError) as error:
+        _check_lengths(folder := model_folder(path))
+        model = pycolmap.Reconstruction(folder)
+    except (ValueError, RuntimeError, IndexError, struct.error) as error:
         raise SpatialLLMError(f"The COLMAP model in {path} is damaged ({error}). Export it again.") from error
     if not model.num_reg_images():
         raise SpatialLLMError(f"The COLMAP model in {path} has no photos.")
     return model
+
+
+def _check_lengths(folder: Path) -> None:
+    """COLMAP reads on past the end of a binary file that is cut short, and fills the memory with what it finds."""
+    if not (folder / "images.bin").exists():
+        return
+    cameras, images, points = ((folder / f"{name}.bin").read_bytes() for name in ("cameras", "images", "points3D"))
+
+    def count_at(content: bytes, offset: int) -> int:
+        return int(struct.unpack_from("<Q", content, offset)[0])
+
+    images_end = points_end = 8
+    for _ in range(count_at(images, 0)):  # a pose, a name, and 24 bytes for each keypoint
+        images_end = images.index(0, images_end + 64) + 1
+        images_end += 8 + 24 * count_at(images, images_end)
+    for _ in range(count_at(points, 0)):  # a position, a colour, an error, and 8 bytes for each sighting
+        points_end += 51 + 8 * count_at(points, points_end + 43)
+    if images_end > len(images) or points_end > len(points) or 8 + 40 * count_at(cameras, 0) > len(cameras):
+        raise ValueError("a file is cut short")
 
 
 def shots_of(model: Any) -> list[Shot]:

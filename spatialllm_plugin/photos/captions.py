@@ -1,11 +1,8 @@
 """Have a vision model describe each object's views, paying for no request twice."""
 
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from pathlib import Path
-from threading import Event
-from typing import Any
 
 from ..errors import SpatialLLMError
 from ..files import read_json, write_json
@@ -13,8 +10,9 @@ from ..llm.messages import Image, Message, Model, Request, Stop
 from ..llm.templates import prompt
 from ..progress import Progress
 from ..scene.objects import SceneObject
+from ..threads import side_by_side
 from .marking import View
-from .saved_views import save_index
+from .saved_views import Index, save_index
 
 MAX_TOKENS = 2048  # leaves room for models that reason first
 LONGEST_CAPTION = 600
@@ -125,48 +123,16 @@ def caption_objects(
     workers: int,
     progress: Progress,
 ) -> int:
-    """Set `visual`, named objects first, as far as the limit allows. Returns the number of requests."""
-    wanted = [item for item in objects if not is_edited(item, cache)]
-    for item in wanted:
-        item.record["notes"] = [note for note in item.record.get("notes", ()) if not note.startswith(LooksNote.PREFIX)]
-    seen = sorted(
-        (item for item in wanted if views.get(item.id)), key=lambda item: (not item.name, not item.is_building)
-    )
-    needs = {
-        item: captioner.requests_needed(views[item.id]) if captioner else 2 * len(views[item.id]) + 1 for item in seen
-    }
-    planned, total = [], 0
-    for item in wanted:
-        if item not in needs and "visual" not in item.record:
-            item.add_note(LooksNote.UNSEEN)
-    for item, count in needs.items():
-        if total + count <= most_requests:
-            planned.append(item)
-            total += count
-        elif "visual" not in item.record:
-            item.add_note(LooksNote.WAITING)
-    progress.say(
-        f"{len(seen)} of {len(objects)} objects have views and no edited caption. They need "
-        f"{sum(needs.values())} requests; this run makes at most {total}."
-    )
-    if left := len(seen) - len(planned):
-        progress.warn(f"The limit of {most_requests} requests leaves {left} objects. Run again, or raise MAX_REQUESTS.")
-
-    index: dict[str, list[dict[str, Any]]] = {key: list(map(asdict, listed)) for key, listed in views.items() if listed}
+    """Set `visual`, as far as the limit allows. Returns the number of requests."""
+    index: Index = {key: list(map(asdict, listed)) for key, listed in views.items() if listed}
     save_index(folder, index)
+    planned = _plan([item for item in objects if not is_edited(item, cache)], views, captioner, most_requests, progress)
     if captioner is None:
         return 0
-    failed = Event()
     quiet = Progress(is_cancelled=progress.is_cancelled, say=progress.say)
 
     def work(item: SceneObject) -> None:
-        if failed.is_set():
-            return
-        try:
-            summary, captions = captioner.describe(views[item.id], quiet)
-        except BaseException:
-            failed.set()
-            raise
+        summary, captions = captioner.describe(views[item.id], quiet)
         for entry, alone, around in zip(index[item.id], captions[::2], captions[1::2], strict=True):
             entry |= {"alone_caption": alone.text, "around_caption": around.text}
         if summary.note:
@@ -175,13 +141,38 @@ def caption_objects(
             _mark_of(summary.text, cache).touch()
             item.record["visual"] = summary.text
 
-    with ThreadPoolExecutor(workers) as pool:
-        futures = [pool.submit(work, item) for item in planned]
-        for done, _ in enumerate(as_completed(futures)):
-            progress.report(done / len(futures))
-    if error := next(filter(None, (future.exception() for future in futures)), None):
-        if isinstance(error, SpatialLLMError):
-            raise SpatialLLMError(f"{error} The captions so far are kept: run again to resume.") from error
-        raise error
+    try:
+        side_by_side(work, list(planned), workers, progress)
+    except SpatialLLMError as error:
+        raise SpatialLLMError(f"{error} The captions so far are kept: run again to resume.") from error
     save_index(folder, index)
-    return total
+    return sum(planned.values())
+
+
+def _plan(
+    objects: list[SceneObject],
+    views: dict[str, list[View]],
+    captioner: Captioner | None,
+    limit: int,
+    progress: Progress,
+) -> dict[SceneObject, int]:
+    """The objects that fit the limit, named ones first, with their requests. The others get a note."""
+    planned, spent, needed, waiting = {}, 0, 0, 0
+    for item in sorted(objects, key=lambda item: (not item.name, not item.is_building)):
+        item.record["notes"] = [note for note in item.record.get("notes", ()) if not note.startswith(LooksNote.PREFIX)]
+        if shown := views.get(item.id):
+            count = captioner.requests_needed(shown) if captioner else 2 * len(shown) + 1
+            needed += count
+            if spent + count <= limit:
+                planned[item], spent = count, spent + count
+                continue
+            waiting += 1
+        if "visual" not in item.record:
+            item.add_note(LooksNote.WAITING if shown else LooksNote.UNSEEN)
+    progress.say(
+        f"{len(planned) + waiting} objects have views and no edited caption. "
+        f"They need {needed} requests; this run makes at most {spent}."
+    )
+    if waiting:
+        progress.warn(f"The limit of {limit} requests leaves {waiting} objects. Run again, or raise MAX_REQUESTS.")
+    return planned

@@ -117,6 +117,8 @@ def from_cell(field: str, cell: Any) -> Any:
 def as_text(value: Any) -> str | None:
     if value is None:
         return None
+    if isinstance(value, list):
+        return "; ".join(filter(None, map(as_text, value))) or None
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return str(value).strip() or None

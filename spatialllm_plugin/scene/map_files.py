@@ -76,7 +76,7 @@ def _read_dataset(address: str, progress: Progress) -> list[Table]:
         tables = []
         for name in OSM_LAYERS:
             # Only through SQL does GDAL skip the other layers, which it would have to hold in memory.
-            with dataset.ExecuteSQL(f"SELECT * FROM {name}") as layer:  # noqa: S608
+            with dataset.ExecuteSQL(f"SELECT * FROM {name}") as layer:  # noqa: S608  # nosec B608
                 tables.append(_read_layer(layer, name, progress))
     else:
         layers = map(dataset.GetLayer, range(dataset.GetLayerCount()))

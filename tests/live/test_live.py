@@ -1,12 +1,16 @@
 """A real local model through both protocols. It proves the protocols; the model is too weak to judge answers by."""
 
+import json
 import os
+import shutil
 
 import pytest
 import requests
 import shapely
-from support import scene_of
+from qgis.core import QgsVectorLayer
+from support import rows_of, scene_of, shared
 
+from spatialllm.spatialllm_plugin.host.settings import profile_folder
 from spatialllm.spatialllm_plugin.llm import tokens
 from spatialllm.spatialllm_plugin.llm.asking import Asker, Options
 from spatialllm.spatialllm_plugin.llm.endpoint import find_endpoint
@@ -36,6 +40,25 @@ def test_a_question(endpoint, use_tools):
     assert len(pieces) > 1
     assert answer.usage.input > 100
     assert "smollm2:latest" in endpoint.client().available()
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+def test_captions_of_real_views(run, tmp_path, provider):
+    data = shared("data/boruszyn_kite")
+    run("alignphotos", CAMERAS=data / "model", CONTROL_POINTS=data / "gcp_list.txt", OUTPUT=tmp_path / "model")
+    shutil.rmtree(profile_folder("captions"), ignore_errors=True)
+    barn_and_house = QgsVectorLayer(f"{data}/buildings.geojson|subset=id IN (1, 5)")
+    inputs = {"INPUT": barn_and_house, "CAMERAS": tmp_path / "model", "PHOTOS": data / "images", "VIEW_COUNT": 1}
+    inputs |= {"PROVIDER": provider, "BASE_URL": f"{URL}/v1", "MODEL": "smolvlm", "OUTPUT": tmp_path / "out.gpkg"}
+    assert run("captionobjects", **inputs)["REQUESTS"] == 6
+    views = json.loads((tmp_path / "out_views/views.json").read_text())
+    for row in rows_of(tmp_path / "out.gpkg"):
+        (view,) = views[str(row["id"])]
+        print(
+            f"\n{provider}, {row['name']}: {view['alone_caption']!r} | {view['around_caption']!r} -> {row['visual']!r}"
+        )
+        assert row["visual"]
+    assert run("captionobjects", **inputs)["REQUESTS"] == 0
 
 
 def test_a_prompt_that_ollama_cuts_is_noticed(town_scene):
