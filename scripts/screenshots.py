@@ -85,7 +85,12 @@ def main() -> None:
     snap("record", dock.record)
 
     scene = Path(dock.bar.layers.currentLayer().source().partition("|")[0])
-    snap("picking", pick_on_sample_town(scene.with_name("sample_town.laz"), scene.with_name("drone.las")))
+    iface.setActiveLayer(dock.bar.layers.currentLayer())
+    iface.zoomToActiveLayer()
+    picking = pick_on_sample_town(scene.with_name("sample_town.laz"), scene.with_name("drone.las"))
+    picking.file.blockSignals(True)
+    picking.file.setFilePath("drone.las")
+    snap("picking", picking)
 
     def snap_options() -> None:
         snap("options", QApplication.activeModalWidget())

@@ -3,14 +3,20 @@
 import csv
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
+import shapely
 from loopback import Say
 from qgis._3d import Qgs3D
 from qgis.core import QgsRenderContext, QgsVectorLayer
-from support import ROOT, shared
+from support import ROOT, rows_of, shared
+
+from spatialllm.spatialllm_plugin.llm.templates import tasks
+
+MODELS = ROOT / "resources/models"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +28,7 @@ def qgis_process(tmp_path_factory):
             ROOT / "scripts/qgis-process",
             "--json",
             "run",
-            f"spatialllm:{algorithm}",
+            f"spatialllm:{algorithm}" if isinstance(algorithm, str) else algorithm,
             "--",
             *(f"{key}={value}" for key, value in parameters.items()),
         ]
@@ -107,6 +113,50 @@ def test_a_failure_is_a_short_message_and_a_status(qgis_process, delft):
     assert "has no CRS" in done.stderr
     assert "Traceback" not in done.stderr
     assert (delft / "delft.json").read_bytes() == before
+
+
+def test_the_model_for_heights(qgis_process, tmp_path):
+    data = shared("data/delft_centre")
+    inputs = {"FOOTPRINTS": data / "bgt_pand.sqlite", "CLOUD": data / "ahn3_cropped_1.laz", "CLOUD_CRS": "EPSG:28992"}
+    done = qgis_process(
+        MODELS / "heights_for_footprints.model3", **inputs, measured=tmp_path / "a.gpkg", unmeasured=tmp_path / "b.gpkg"
+    )
+    assert done.returncode == 0, done.stderr
+    measured, beyond_the_tile = rows_of(tmp_path / "a.gpkg"), rows_of(tmp_path / "b.gpkg")
+    assert len(measured) + len(beyond_the_tile) == 160
+    assert beyond_the_tile
+    assert all(1.5 < row["height_m"] < 20 for row in measured)
+
+
+@pytest.mark.parametrize("server", ["openai"], indirect=True)
+def test_the_model_for_a_drone_survey(qgis_process, server, tmp_path):
+    data, photos = shared("data/brighton_beach_drone"), tmp_path / "photos"
+    photos.mkdir()
+    for number in (20, 21, 22, 23, 24, 25, 26, 27):
+        shutil.copy(data / f"images/DJI_00{number}.JPG", photos)
+    lawn = shapely.to_geojson(shapely.box(576_715, 5_188_170, 576_725, 5_188_180))
+    (tmp_path / "map.geojson").write_text(
+        '{"type": "FeatureCollection", "crs": {"type": "name", "properties": {"name": "EPSG:32615"}}, "features": '
+        f'[{{"type": "Feature", "properties": {{"id": "lawn", "fclass": "grass"}}, "geometry": {lawn}}}]}}'
+    )
+    server.script = lambda _: Say("Mown grass.")
+    inputs = {"PHOTOS": photos, "MAP": tmp_path / "map.geojson", "CLOUD": data / "model.laz", "MAX_REQUESTS": 10}
+    outputs = {"scene": tmp_path / "scene.gpkg", "ssd": tmp_path / "scene.json", "views": tmp_path / "views"}
+    done = qgis_process(MODELS / "drone_survey_to_scene.model3", **inputs, **outputs)
+    assert done.returncode == 0, done.stderr
+    lawn = json.loads(outputs["ssd"].read_text())["objects"]["lawn"]
+    assert lawn["visual"] == "Mown grass."
+    assert 156 < lawn["ground_m"] < 169
+    assert list(outputs["views"].glob("lawn_around_*.jpg"))
+
+
+def test_the_model_for_a_report(qgis_process, town, server, tmp_path):
+    server.script = [Say("Use the [Green](#204).")]
+    outputs = {"report": tmp_path / "report.html", "answer": tmp_path / "answer.gpkg"}
+    done = qgis_process(MODELS / "scene_to_report.model3", SCENE=town["OUTPUT"], TASK="emergency_response", **outputs)
+    assert done.returncode == 0, done.stderr
+    assert tasks()["emergency_response"].text in server.last_said()
+    assert "Green" in outputs["report"].read_text()
 
 
 def test_the_demo(tmp_path):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from qgis.core import QgsPointCloudLayer, QgsPointXY, QgsProcessingUtils, QgsRasterLayer
+from qgis.core import QgsAnnotationLayer, QgsPointCloudLayer, QgsPointXY, QgsProcessingUtils, QgsRasterLayer
 from qgis.gui import QgsFileWidget, QgsMapCanvas
 from qgis.PyQt.QtCore import Qt
 from qgis.PyQt.QtGui import QShowEvent
@@ -178,7 +178,8 @@ class PickingDialog(QDialog):
         if picking and self.transform and self.show_overlay.isChecked():
             overlay = _raster(picking.overlay(self.transform))
             overlay.setOpacity(OVERLAY_OPACITY)
-        self.map_view.setLayers([*([] if overlay is None else [overlay]), *self._main.layers()])
+        shown = [layer for layer in self._main.layers() if not isinstance(layer, QgsAnnotationLayer)]
+        self.map_view.setLayers(shown if overlay is None else [overlay, *shown])
         self._overlay = overlay
 
 
