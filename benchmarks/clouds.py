@@ -2,12 +2,14 @@
 
 import csv
 import json
+import math
+import subprocess
 import sys
 from pathlib import Path
 
 import laspy
 import numpy as np
-from timing import INPUTS, SHARED, Cost, Lines, algorithm, city, timed
+from timing import INPUTS, SHARED, Cost, Lines, algorithm, city, timed, write_tiles
 
 SMALL, LARGE, PHOTO = "--blocks 12 --seed 21", "--blocks 40 --seed 22", "--blocks 12 --seed 23 --sensor photo"
 DECODE = """
@@ -21,13 +23,13 @@ def buildings(folder: Path) -> str:
     return f"{folder}/map.gpkg|layername=buildings"
 
 
-def height_error(folder: Path, id_column: str) -> float:
+def height_error(folder: Path, id_column: str, keys: list[str] | None = None) -> float:
     truth = json.loads((folder / "truth.json").read_text())["buildings"]
     heights = {
         row[id_column]: float(row["height_m"] or "nan")
         for row in csv.DictReader((INPUTS / "last/out.csv").read_text().splitlines())
     }
-    return float(np.nanmean([abs(heights[key] - true["height_m"]) for key, true in truth.items()]))
+    return float(np.nanmean([abs(heights[key] - truth[key]["height_m"]) for key in keys or truth]))
 
 
 def ours(folder: Path, repeats: int, colour: bool = False) -> tuple[Cost, float]:
@@ -74,18 +76,56 @@ def measure_small() -> Lines:
 def measure_large() -> Lines:
     folder = city(LARGE)
     mine, theirs, decoding = (
-        ours(folder, 1),
+        ours(folder, 3),
         peer(folder, 1),
-        timed(sys.executable, "-c", DECODE, folder / "cloud.laz", repeats=1),
+        timed(sys.executable, "-c", DECODE, folder / "cloud.laz"),
     )
     yield "measureobjects, 102 M points", compared(mine, theirs)
     yield "  against decoding alone", f"{decoding}; {mine[0].seconds / decoding.seconds:.2f}x its time"
-    yield "  with colour", compared(ours(folder, 1, colour=True), theirs)
+    yield "  with colour", compared(ours(folder, 3, colour=True), theirs)
     small = ours(city(SMALL), 3)[0]
     yield (
         "  against 9 M points",
         f"{mine[0].seconds / small.seconds:.1f}x the time, {mine[0].megabytes / small.megabytes:.2f}x the memory",
     )
+
+
+def subset() -> Lines:
+    """Twenty neighbouring buildings out of the large city."""
+    folder = city(LARGE)
+    if not (folder / "tiles").exists():
+        write_tiles(folder / "cloud.laz", folder / "tiles", 400)
+    if not (copc := folder / "indexed.copc.laz").exists():
+        subprocess.run(["pdal", "translate", folder / "cloud.laz", copc], check=True)
+    truth = json.loads((folder / "truth.json").read_text())["buildings"]
+    middle = np.median([true["center"] for true in truth.values()], axis=0)
+    keys = sorted(truth, key=lambda key: math.dist(truth[key]["center"], middle))[:20]
+    few = f"{buildings(folder)}|subset=osm_id IN {tuple(keys)}"
+    for name, cloud in (("tiles", folder / "tiles"), ("COPC", copc)):
+        whole, part = (
+            algorithm("measureobjects", repeats, INPUT=layer, CLOUD=cloud, COLOUR=False, OUTPUT="out.csv")
+            for layer, repeats in ((buildings(folder), 1), (few, 3))
+        )
+        assert height_error(folder, "osm_id", keys) <= 0.15
+        yield (
+            f"20 buildings of 102 M points, {name}",
+            f"{part}; all {whole}; {part.seconds / whole.seconds:.3f} of its time",
+        )
+
+
+def cluster() -> Lines:
+    from distributed import LocalCluster
+
+    folder = city(LARGE)
+    if not (folder / "tiles").exists():
+        write_tiles(folder / "cloud.laz", folder / "tiles", 400)
+    inputs = {"INPUT": buildings(folder), "CLOUD": folder / "tiles", "COLOUR": False, "OUTPUT": "out.csv"}
+    here, rows = algorithm("measureobjects", 1, **inputs), (INPUTS / "last/out.csv").read_text()
+    with LocalCluster(threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as workers:
+        cost = algorithm("measureobjects", 2, **inputs, SCHEDULER=workers.scheduler_address)
+        count = len(workers.workers)
+    assert (INPUTS / "last/out.csv").read_text() == rows
+    yield f"102 M points in tiles, {count} workers", f"{cost} in QGIS; without a cluster {here}"
 
 
 def segment() -> Lines:

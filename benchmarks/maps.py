@@ -79,6 +79,28 @@ def map_growth() -> Lines:
         yield "  tools, ms", tool_times(atlas)
 
 
+def steps() -> Lines:
+    """Every algorithm that needs no cloud, on two maps of which the second has four times the objects."""
+    times: dict[str, list[float]] = {}
+    for blocks in (80, 160):
+        folder = city(f"--blocks {blocks} --density 0.00001")
+        scene, ssd, layer = INPUTS / "last/map.gpkg", INPUTS / "last/map.json", f"{folder}/map.gpkg|layername=buildings"
+        (requests := INPUTS / "requests.json").write_text('[{"tool": "select", "arguments": {"order_by": "-area_m2"}}]')
+        for name, parameters in {
+            "buildscene": {"MAP": folder / "map.gpkg", "OUTPUT": scene.name, "SSD": ssd.name},
+            "importmap": {"MAP": folder / "map.gpkg", "OUTPUT": "a.gpkg"},
+            "findneighbours": {"INPUT": layer, "OUTPUT": "a.gpkg"},
+            "buffertopology": {"INPUT": layer, "OUTPUT": "a.gpkg"},
+            "exportssd": {"LAYERS": scene, "SSD": "a.json"},
+            "importssd": {"SSD": ssd, "OUTPUT": "a.gpkg"},
+            "query": {"SSD": ssd, "REQUESTS": requests, "RESULTS": "a.json"},
+            "makequestions": {"SSD": ssd, "QUESTIONS": "a.json"},
+        }.items():
+            times.setdefault(name, []).append(algorithm(name, 1, **parameters).seconds)
+    for name, (small, large) in times.items():
+        yield f"{name}, 29,000 and 115,000 objects", f"{small:.1f} s and {large:.1f} s; {large / small:.1f}x"
+
+
 def dock() -> Lines:
     algorithm("buildscene", 1, MAP=MONACO, OUTPUT="monaco.gpkg", SSD="monaco.json")
     command = [ROOT / "scripts/in-desktop", ROOT / "benchmarks/stalls.py"]

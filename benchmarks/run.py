@@ -2,14 +2,21 @@
 
 import sys
 
+import alignment
 import clouds
 import maps
+import shapes
 from timing import INPUTS
 
-BENCHMARKS = (clouds.measure_small, clouds.measure_large, clouds.segment, maps.monaco, maps.map_growth, maps.dock)
+BENCHMARKS = (
+    *(clouds.measure_small, clouds.measure_large, clouds.subset, clouds.cluster, clouds.segment, shapes.odd_shapes),
+    *(alignment.align_speed, alignment.align_seeds, alignment.photos),
+    *(maps.monaco, maps.map_growth, maps.steps, maps.dock),
+)
 
-(INPUTS / "last").mkdir(parents=True, exist_ok=True)
-for benchmark in BENCHMARKS:
-    if any(word in benchmark.__name__ for word in sys.argv[1:] or [""]):
-        for name, figures in benchmark():
-            print(f"{name:42} {figures}", flush=True)
+if __name__ == "__main__":
+    (INPUTS / "last").mkdir(parents=True, exist_ok=True)
+    for benchmark in BENCHMARKS:
+        if any(word in benchmark.__name__ for word in sys.argv[1:] or [""]):
+            for name, figures in benchmark():
+                print(f"{name:42} {figures}", flush=True)

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 from pyproj import Transformer
 from pytest import approx
 from qgis.core import QgsProcessingException, QgsProcessingFeedback
+from scipy.ndimage import maximum_filter
 from support import ORIGIN, UTM, Site, layer_of, rows_of
 
 from spatialllm.spatialllm_plugin.cloud.colour_names import colour_name
-from spatialllm.spatialllm_plugin.cloud.masks import outline_edges, rasterise
+from spatialllm.spatialllm_plugin.cloud.masks import grow, outline_edges, rasterise
 
 HOUSE = shapely.box(40, 40, 60, 55)
 both_ways = pytest.mark.parametrize("classified", [True, False], ids=["classified", "unclassified"])
@@ -235,3 +236,20 @@ def test_rasterising_agrees_with_shapely(seed):
 )
 def test_colours_of_the_css_palette(rgb, word):
     assert colour_name(*rgb) == word
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9))
+def test_growing_a_mask_is_a_dilation(seed, cells):
+    dice = np.random.default_rng(seed)
+    mask = dice.random(dice.integers(1, 40, 2)) < 0.02
+    assert (grow(mask, cells) == maximum_filter(mask, 2 * cells + 1, mode="constant")).all()
+
+
+def test_tiles_that_wait_on_disk_give_the_same_numbers(build, city, monkeypatch, tmp_path):
+    folder = city("--seed 41")
+    cloud = laspy.read(folder / "cloud.laz")
+    cloud[np.argsort(np.arange(len(cloud)) % 2, kind="stable")].write(tmp_path / "two_passes.las")
+    in_memory = build(MAP=folder / "map.gpkg", CLOUD=folder / "cloud.laz")
+    for name, value in (("tiles.ALWAYS_KEPT", 0), ("tiles.IDLE_ROUNDS", 1), ("las.BATCH_POINTS", 30_000)):
+        monkeypatch.setattr(f"spatialllm.spatialllm_plugin.cloud.{name}", value)
+    assert build(MAP=folder / "map.gpkg", CLOUD=tmp_path / "two_passes.las") == in_memory

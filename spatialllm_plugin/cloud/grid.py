@@ -4,22 +4,26 @@ A point is packed into one integer: its rank by class, then its height, then its
 greatest integer of each cell needs no sorting, and gives the same grid in whatever order the points come.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 import shapely
 
 from ..geodesy import Array
+from ..progress import SILENT
+from ..threads import in_threads
 from .points import Points
+from .tiles import TILE, TILE_BITS, Tiles
 
-TILE_BITS, SUBCELL_BITS, HEIGHT_BITS = 6, 4, 21
-TILE, SUBCELLS = 1 << TILE_BITS, 1 << SUBCELL_BITS
+SUBCELL_BITS, HEIGHT_BITS = 4, 21
+SUBCELLS = 1 << SUBCELL_BITS
 HEIGHT_SHIFT = 2 * SUBCELL_BITS
 RANK_SHIFT = HEIGHT_SHIFT + HEIGHT_BITS
 HEIGHT_MASK = (1 << HEIGHT_BITS) - 1
 LOWEST_M, STEPS_PER_M = -11_000, 100
-CACHE_POINTS = 32_768  # worked on at once, so that the temporaries stay in the processor's cache
+PART_POINTS = 100_000  # packed by one thread at a time
 
 
 class Role(IntEnum):
@@ -69,86 +73,103 @@ def split_keys(keys: Array) -> tuple[Array, Array]:
     return rows, keys - (rows << 32)
 
 
+@dataclass(frozen=True)
+class _Packed:
+    """Points come in runs that stay within one tile, so only each run's tile is looked up."""
+
+    keys: Array
+    run_lengths: Array
+    cells: Array  # within the tile
+    top: Array
+    low: Array
+
+
 class Grid:
     def __init__(self, colour: bool, by_role: bool = True) -> None:
         """Unless `by_role`, a cell's top is simply its highest point that is not noise."""
-        # Slot 0 takes the points of unwanted tiles. With colour, a top has red, green and blue below its 32 bits.
-        self.slots: dict[int, int] = {}
-        self.top = np.zeros((1, TILE, TILE), np.uint64 if colour else np.uint32)
-        self.low = np.zeros((1, TILE, TILE), np.uint32)
-        self.colour = colour
+        # With colour, a top has red, green and blue below its 32 bits.
+        self.tiles, self.colour = Tiles(np.uint64 if colour else np.uint32), colour
+        self.reached: dict[int, bool] = {}  # each tile that a point fell in, and whether it was wanted
         self._top_bits = _TOP_BITS if by_role else _CLASSLESS_TOP_BITS
-        self._used = 1
 
     @property
     def keys(self) -> Array:
-        """The tiles that hold points, each as row * 2**32 + column."""
-        return np.array([key for key, slot in self.slots.items() if slot], np.int64)
+        """The tiles that hold points."""
+        return np.array(list(self.tiles.places), np.int64)
 
     def add(self, points: Points, matrix: Array, is_wanted: Callable[[Array], Array]) -> None:
         """`matrix` gives (column, row, metres); `is_wanted` is asked once about the box of each new tile."""
         rows = matrix[:3] * [[SUBCELLS], [SUBCELLS], [STEPS_PER_M]]
         rows[2, 3] += 0.5001 - LOWEST_M * STEPS_PER_M
         shift = colour_shift(points) if self.colour and "red" in points.names else None
-        for start in range(0, len(points), CACHE_POINTS):
-            part = points.subset(slice(start, start + CACHE_POINTS))
-            x, y = (np.floor(part.coordinate(row)).clip(-(2**40), 2**40).astype(np.int64) for row in rows[:2])
-            packed = part.coordinate(rows[2]).clip(0, HEIGHT_MASK).astype(np.uint32) << HEIGHT_SHIFT
-            packed |= (y.astype(np.uint8) << SUBCELL_BITS) | (x.astype(np.uint8) & (SUBCELLS - 1))
-            x >>= SUBCELL_BITS
-            y >>= SUBCELL_BITS
-            cells = self._slots_of((y >> TILE_BITS << 32) + (x >> TILE_BITS), is_wanted)
-            cells |= (y.astype(np.uint16) & (TILE - 1)) << TILE_BITS | (x.astype(np.uint16) & (TILE - 1))
-            codes = _codes(part)
-            top: Array = packed | self._top_bits.take(codes)
-            if self.colour:
-                top = top.astype(np.uint64) << np.uint64(32)
-                if shift is not None:
-                    top |= _rgb(part, shift)
-            np.maximum.at(self.top.reshape(-1), cells, top)
-            np.maximum.at(self.low.reshape(-1), cells, packed ^ _LOW_BITS.take(codes))
+        parts = [points.subset(slice(start, start + PART_POINTS)) for start in range(0, len(points), PART_POINTS)]
+        if not (packs := list(in_threads(lambda part: self._pack(part, rows, shift), parts, SILENT))):
+            return
+        keys = np.unique(np.concatenate([pack.keys for pack in packs]))
+        if new := [key for key in keys.tolist() if key not in self.reached]:
+            self.reached |= zip(new, is_wanted(tile_boxes(np.array(new))).tolist(), strict=True)
+        slots = np.array([self.reached[key] and self.tiles.slot(key) for key in keys.tolist()], np.int64)
+        for pack in packs:
+            cells = np.repeat(slots[np.searchsorted(keys, pack.keys)] << 2 * TILE_BITS, pack.run_lengths)
+            cells |= pack.cells
+            np.maximum.at(self.tiles.top.reshape(-1), cells, pack.top)
+            np.maximum.at(self.tiles.low.reshape(-1), cells, pack.low)
+        self.tiles.park_idle()
 
-    def _slots_of(self, keys: Array, is_wanted: Callable[[Array], Array]) -> Array:
-        """Each point's tile as an offset into the arrays. Points come in runs, so only these are looked up."""
-        starts = np.concatenate(([0], np.flatnonzero(keys[1:] != keys[:-1]) + 1))
-        distinct, inverse = np.unique(keys[starts], return_inverse=True)
-        if new := [key for key in distinct.tolist() if key not in self.slots]:
-            self.slots |= dict.fromkeys(new, 0)
-            self._allocate(np.array(new)[is_wanted(tile_boxes(np.array(new)))].tolist())
-        offsets = np.array([self.slots[key] for key in distinct.tolist()], np.int64) << 2 * TILE_BITS
-        return np.repeat(offsets[inverse], np.diff(starts, append=len(keys)))
-
-    def _allocate(self, keys: list[int]) -> None:
-        self.slots |= zip(keys, range(self._used, self._used + len(keys)), strict=True)
-        self._used += len(keys)
-        if self._used > len(self.top):
-            for array in (self.top, self.low):
-                array.resize(
-                    (self._used + self._used // 16 + 64, TILE, TILE), refcheck=False
-                )  # in place: no second copy
+    def _pack(self, points: Points, rows: Array, shift: int | None) -> _Packed:
+        (x, first_column), (y, first_row) = (_subcells(points.coordinate(row)) for row in rows[:2])
+        heights = points.coordinate(rows[2])
+        packed = heights.clip(0, HEIGHT_MASK, out=heights).astype(np.int32).view(np.uint32)
+        packed <<= HEIGHT_SHIFT
+        packed |= (y.astype(np.uint8) << SUBCELL_BITS) | (x.astype(np.uint8) & (SUBCELLS - 1))
+        x >>= SUBCELL_BITS
+        y >>= SUBCELL_BITS
+        cells = (y.astype(np.uint16) & (TILE - 1)) << TILE_BITS | (x.astype(np.uint16) & (TILE - 1))
+        starts = np.concatenate(([0], np.flatnonzero((x[1:] ^ x[:-1] | y[1:] ^ y[:-1]) >= TILE) + 1))
+        columns, tile_rows = (x[starts] >> TILE_BITS).astype(np.int64), (y[starts] >> TILE_BITS).astype(np.int64)
+        codes = _codes(points)
+        top: Array = packed | self._top_bits.take(codes, mode="wrap")
+        if self.colour:
+            top = top.astype(np.uint64) << np.uint64(32)
+            if shift is not None:
+                top |= _rgb(points, shift)
+        packed ^= _LOW_BITS.take(codes, mode="wrap")
+        keys = (tile_rows + first_row << 32) + columns + first_column
+        return _Packed(keys, np.diff(starts, append=len(x)), cells, top, packed)
 
     def merge(self, other: "Grid", keys: Array | None = None) -> None:
         """Take in the points of another grid's tiles, or of some of them."""
-        listed = (other.keys if keys is None else keys).tolist()
-        self._allocate([key for key in listed if not self.slots.get(key)])
-        for key in listed:
-            for mine, theirs in ((self.top, other.top), (self.low, other.low)):
-                np.maximum(mine[self.slots[key]], theirs[other.slots[key]], out=mine[self.slots[key]])
+        for key in (other.keys if keys is None else keys).tolist():
+            slot = self.tiles.slot(key)
+            for mine, theirs in zip((self.tiles.top, self.tiles.low), other.tiles.get(key) or (), strict=True):
+                np.maximum(mine[slot], theirs, out=mine[slot])
 
     def keeping(self, is_wanted: Callable[[Array], Array]) -> "Grid":
         kept, keys = Grid(self.colour), self.keys
         kept.merge(self, keys[is_wanted(tile_boxes(keys))])
         return kept
 
+    def tops(self) -> Iterator[Array]:
+        """The packed tops of each tile, in the order of `keys`."""
+        return (tile[0] for key in self.tiles.places if (tile := self.tiles.get(key)))
+
     def window(self, column: int, row: int, width: int, height: int) -> tuple[Array, Array]:
         """The packed tops and lows of a rectangle of cells; 0 where there are no points."""
-        top, low = np.zeros((height, width), self.top.dtype), np.zeros((height, width), np.uint32)
+        top, low = np.zeros((height, width), self.tiles.top.dtype), np.zeros((height, width), np.uint32)
         for tile_row, rows_here, rows_there in _spans(row, height):
             for tile_column, columns_here, columns_there in _spans(column, width):
-                if slot := self.slots.get((tile_row << 32) + tile_column):
-                    top[rows_here, columns_here] = self.top[slot, rows_there, columns_there]
-                    low[rows_here, columns_here] = self.low[slot, rows_there, columns_there]
+                if tile := self.tiles.get((tile_row << 32) + tile_column):
+                    top[rows_here, columns_here] = tile[0][rows_there, columns_there]
+                    low[rows_here, columns_here] = tile[1][rows_there, columns_there]
         return top, low
+
+
+def _subcells(positions: Array) -> tuple[Array, int]:
+    """Whole and positive, so that 32 bits hold them: counted from a far tile, whose number is also returned."""
+    middle = sorted(positions[:: len(positions) // 9 + 1].tolist())
+    first_tile = int(min(max(middle[len(middle) // 2], -(2**40)), 2**40) - 2**30) >> SUBCELL_BITS + TILE_BITS
+    positions -= first_tile << SUBCELL_BITS + TILE_BITS
+    return positions.clip(0, 2**31 - 1, out=positions).astype(np.int32), first_tile
 
 
 def _spans(start: int, length: int) -> list[tuple[int, slice, slice]]:

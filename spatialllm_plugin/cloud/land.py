@@ -10,11 +10,12 @@ from scipy.ndimage import uniform_filter
 
 from ..progress import Progress
 from .facets import on_planes
-from .grid import TILE, Grid, Role, split_keys
+from .grid import Grid, Role, split_keys
 from .ground import REACH_M, found_ground, ground_level, marked_ground
 from .masks import grow, nearest, outline_edges, shrink
 from .notes import CloudNote, coverage_of
 from .patch import Patch
+from .tiles import TILE
 
 BLOCK = 8 * TILE  # cells to a side of the piece that is worked on at once
 LOWEST_TREE_M = 2.5

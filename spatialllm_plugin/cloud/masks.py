@@ -11,10 +11,16 @@ from ..geodesy import Array
 
 def outline_edges(polygons: Any) -> Array:
     """Rows of (x0, y0, x1, y1), with shells anticlockwise and holes clockwise."""
-    rings = shapely.get_rings(shapely.get_parts(shapely.normalize(polygons)))
+    return edges_by_part(shapely.get_parts(polygons))[0]
+
+
+def edges_by_part(parts: Array) -> tuple[Array, Array]:
+    """As `outline_edges`, and the position of each edge's polygon."""
+    rings, owners = shapely.get_rings(shapely.normalize(parts), return_index=True)
     points, ring = shapely.get_coordinates(rings, return_index=True)
     # The normal form runs the other way round. `orient_polygons` needs Shapely 2.1, which many a QGIS lacks.
-    return np.hstack([points[1:], points[:-1]])[ring[:-1] == ring[1:]]
+    is_edge = ring[:-1] == ring[1:]
+    return np.hstack([points[1:], points[:-1]])[is_edge], owners[ring[1:][is_edge]]
 
 
 def rasterise(edges: Array, shape: tuple[int, ...]) -> Array:
@@ -45,13 +51,29 @@ def over_neighbours(combine: np.ufunc, values: Array) -> Array:
 
 
 def grow(mask: Array, cells: int = 1) -> Array:
-    for _ in range(cells):
-        mask = over_neighbours(np.logical_or, mask)
-    return mask
+    """By shifts of the whole array as one row, which are far faster than those of many short rows."""
+    height, width = mask.shape
+    stride = width + cells
+    padded = np.zeros((height + 2 * cells + 1, stride), bool)
+    padded[:height, :width] = mask
+    flat = padded.reshape(-1)
+    for unit in (1, stride):
+        span = 1  # each cell now holds what lay up to so far before it
+        while span <= 2 * cells:
+            step = min(span, 2 * cells + 1 - span)
+            flat[step * unit :] |= flat[: -step * unit].copy()
+            span += step
+    return flat[cells * stride + cells :][: height * stride].reshape(height, stride)[:, :width].copy()
 
 
 def shrink(mask: Array, cells: int = 1) -> Array:
     return ~grow(~mask, cells)
+
+
+def bounding_slices(mask: Array) -> tuple[slice, ...]:
+    """The box around the true cells, and one cell more."""
+    filled = (np.flatnonzero(mask.any(axis=across)) for across in (1, 0))
+    return tuple(slice(max(places[0] - 1, 0), places[-1] + 2) for places in filled)
 
 
 def nearest(known: Array) -> tuple[Array, ...]:

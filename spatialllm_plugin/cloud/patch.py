@@ -110,10 +110,19 @@ class Patch:
         point = shapely.point_on_surface(shape)
         return int((point.y - self.row) // self.step), int((point.x - self.column) // self.step)
 
+    def axes(self) -> tuple[Array, Array]:
+        """A row of the cells' x and a column of their y, in metres from the grid's origin."""
+        (height, width), cell_m = self.shape, self.cell_m
+        x, y = (
+            np.arange(0.5, width) * cell_m + self.column * CELL_M,
+            np.arange(0.5, height) * cell_m + self.row * CELL_M,
+        )
+        return x, y[:, None]
+
     def centres(self, cells: Array) -> tuple[Array, Array]:
-        """x and y of some cells, in metres from the grid's origin."""
-        rows, columns = np.nonzero(cells)
-        return (columns + 0.5) * self.cell_m + self.column * CELL_M, (rows + 0.5) * self.cell_m + self.row * CELL_M
+        """x and y of some cells."""
+        x, y = self.axes()
+        return np.repeat(x[None], len(y), axis=0)[cells], np.repeat(y, len(x), axis=1)[cells]
 
 
 def _halve(packed: Array) -> Array:

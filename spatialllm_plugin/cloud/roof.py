@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import shapely
 
 from ..geodesy import Array
 from .facets import is_even, on_planes, roof_structures
 from .frame import CELL_M
 from .grid import Grid, Role
 from .ground import REACH_M, RING_M, Plane, found_ground, marked_ground, ring_plane
-from .masks import grow, nearest, outline_edges, shrink
+from .masks import bounding_slices, edges_by_part, grow, nearest, outline_edges, shrink
 from .patch import Patch
 
 LOWEST_ROOF_M = 1.5
@@ -37,24 +38,43 @@ class Reading:
     rgb: Array | None = None
 
 
-def read_footprint(grid: Grid, footprint: Any, buildings_near: Callable[[Any], Array]) -> Reading:
-    edges, bounds = outline_edges(footprint), footprint.bounds
-    patch = Patch.around(grid, bounds, RING_M).dense()
-    inside = patch.inside(edges)
+@dataclass(frozen=True)
+class Footprint:
+    """One connected polygon, in cells."""
+
+    shape: Any
+    edges: Array
+    bounds: tuple[float, ...]
+    area: float
+
+    @classmethod
+    def of_parts(cls, shapes: list[Any]) -> list[list["Footprint"]]:
+        """For all shapes at once, because each call into Shapely costs more than its work."""
+        parts, owners = shapely.get_parts(np.array(shapes, object), return_index=True)
+        edges, edge_owners = edges_by_part(parts)
+        split = np.split(edges, np.searchsorted(edge_owners, np.arange(1, len(parts))))
+        found: list[list[Footprint]] = [[] for _ in shapes]
+        for owner, *fields in zip(
+            owners, parts, split, shapely.bounds(parts).tolist(), shapely.area(parts).tolist(), strict=False
+        ):
+            found[owner].append(cls(*fields))
+        return found
+
+
+def read_footprint(grid: Grid, footprint: Footprint, buildings_near: Callable[[Any], Array]) -> Reading:
+    patch = Patch.around(grid, footprint.bounds, RING_M).dense()
+    inside = patch.inside(footprint.edges)
     if not inside.any():
-        inside[patch.cell_of(footprint)] = True
+        inside[patch.cell_of(footprint.shape)] = True
     covered = inside & shrink(grow(patch.seen))
     cell_area = footprint.area / np.count_nonzero(inside)
     reading = Reading(footprint.area, np.count_nonzero(covered) * cell_area)
     if not (inside & patch.seen).any():
         return reading
-    plane = ring_plane(patch, marked_ground(patch), inside, RING_M) or _distant_ground(
-        grid, footprint, edges, buildings_near
-    )
+    plane = ring_plane(patch, marked_ground(patch), inside, RING_M) or _distant_ground(grid, footprint, buildings_near)
     if plane is None:
         return reading
-    terrain = np.full(patch.shape, plane.z)
-    terrain[inside] = plane.at(*patch.centres(inside))
+    terrain = plane.at(*patch.axes())
     reading.ground_m = float(terrain[inside].mean())
 
     # The outermost cells hold walls, eaves and the neighbours' roofs.
@@ -77,28 +97,30 @@ def read_footprint(grid: Grid, footprint: Any, buildings_near: Callable[[Any], A
         reading.bare = reading.covered - reading.hidden
         return reading
 
+    reading.rgb = patch.rgb(roof)
+    box = bounding_slices(inside)
+    top, roof = patch.top[box], roof[box]
     # On a slope the highest point of a cell is above its middle, by as much as the lowest is below.
-    spread = patch.top - patch.low
-    surface = patch.top - np.where((spread > 0) & (spread < 2 * patch.cell_m), spread / 2, 0)
-    source = nearest(known)
-    surface, roofed = surface[source], covered & roof[source]
+    spread = top - patch.low[box]
+    surface = top - np.where((spread > 0) & (spread < 2 * patch.cell_m), spread / 2, 0)
+    source = nearest(known[box])
+    surface, roofed = surface[source], covered[box] & roof[source]
     reading.bare = reading.covered - np.count_nonzero(roofed) * cell_area
     reading.roof = np.repeat(surface[roofed], patch.step**2)
     rise_x, rise_y = surface[1:-1, 2:] - surface[1:-1, :-2], surface[2:, 1:-1] - surface[:-2, 1:-1]
     inner = roof[1:-1, 1:-1]
     reading.slopes = np.hypot(rise_x[inner], rise_y[inner]) / (2 * patch.cell_m)
-    reading.rgb = patch.rgb(roof)
     return reading
 
 
-def _distant_ground(grid: Grid, footprint: Any, edges: Array, buildings_near: Callable[[Any], Array]) -> Plane | None:
+def _distant_ground(grid: Grid, footprint: Footprint, buildings_near: Callable[[Any], Array]) -> Plane | None:
     """The ground when none is marked all around the walls: marked farther away, or found."""
     patch = Patch.around(grid, footprint.bounds, REACH_M).coarser().dense()
-    inside = patch.inside(edges)
-    inside[patch.cell_of(footprint)] = True
+    inside = patch.inside(footprint.edges)
+    inside[patch.cell_of(footprint.shape)] = True
     if plane := ring_plane(patch, marked_ground(patch), inside, REACH_M):
         return plane
-    others = buildings_near(footprint.envelope.buffer(REACH_M / CELL_M, join_style="mitre"))
+    others = buildings_near(footprint.shape.envelope.buffer(REACH_M / CELL_M, join_style="mitre"))
     built_on = grow(inside | patch.inside(outline_edges(others)))
     return ring_plane(patch, found_ground(patch, built_on), inside, REACH_M)
 

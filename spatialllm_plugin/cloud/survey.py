@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from ..geodesy import Array
 from ..progress import SILENT, Progress
 from .building import building_figures, roof_share
 from .frame import CELL_M, Frame
-from .grid import TILE, Grid, tile_boxes
+from .grid import Grid, tile_boxes
 from .ground import REACH_M
 from .land import land_figures
 from .notes import CloudNote
 from .patch import COARSEST
 from .points import Detail
-from .roof import read_footprint
+from .roof import Footprint, read_footprint
 from .source import Cloud
+from .tiles import TILE
 from .walls import Walls, walls_around
 
 MARGIN = REACH_M / CELL_M + 2 * COARSEST  # cells around an object that its measures may look at
@@ -47,6 +49,11 @@ class Target:
     shape: Any  # in cells
     nature: Nature
     area_m2: float
+
+    @cached_property
+    def widest_part(self) -> float:
+        boxes = (part.bounds for part in getattr(self.shape, "geoms", [self.shape]))
+        return float(max(max(right - left, top - bottom) for left, bottom, right, top in boxes))
 
     @property
     def is_built(self) -> bool:
@@ -132,7 +139,7 @@ def survey_file(job: FileJob, progress: Progress = SILENT) -> tuple[Findings, Gr
         grid.add(points, frame.matrix, surroundings.include)
         done += len(points)
     if job.check_bounds and file.stated_bounds is not None:
-        reached = tile_boxes(np.array(list(grid.slots), np.int64))
+        reached = tile_boxes(np.array(list(grid.reached), np.int64))
         if not shapely.dwithin(reached, frame.box(file.stated_bounds), TILE / 8).all():
             raise SpatialLLMError(
                 f"{file.path.name} has points outside the bounds in its header, so its neighbours cannot be "
@@ -153,10 +160,14 @@ def measure_targets(
     def buildings_near(area: Any) -> Array:
         return buildings.geometries[buildings.query(area)]
 
+    roofed = [target for target in targets if target.nature is not Nature.LAND and _fits(target)]
+    footprints = dict(
+        zip((target.number for target in roofed), Footprint.of_parts([t.shape for t in roofed]), strict=True)
+    )
     figures = {}
     for target in progress.each(targets):
-        if target.nature is not Nature.LAND and _fits(target):
-            readings = [read_footprint(grid, part, buildings_near) for part in _parts(target.shape)]
+        if parts := footprints.get(target.number):
+            readings = [read_footprint(grid, part, buildings_near) for part in parts]
             if target.nature is Nature.BUILDING or roof_share(readings) >= BUILT_SHARE:
                 figures[target.number] = building_figures(readings, target.area_m2)
                 continue
@@ -175,14 +186,7 @@ def measure_targets(
     return Findings(figures, {target.number: walls_around(grid, target.shape) for target in drawn[:WALL_SAMPLE]})
 
 
-def _parts(shape: Any) -> Any:
-    return getattr(shape, "geoms", [shape])
-
-
 def _fits(target: Target) -> bool:
     # What may be either is not worth reading as a roof when it is the size of a district.
     limit = LARGEST_BUILDING_M / CELL_M / (1 if target.nature is Nature.BUILDING else 4)
-    return all(
-        max(right - left, top - bottom) <= limit
-        for left, bottom, right, top in (part.bounds for part in _parts(target.shape))
-    )
+    return target.widest_part <= limit

@@ -15,11 +15,12 @@ from ..gdal_errors import gdal_errors
 from ..geodesy import Array
 from ..progress import SILENT, Progress
 from .frame import CELL_M, Frame
-from .grid import RANK_SHIFT, TILE, Grid, split_keys
+from .grid import RANK_SHIFT, Grid, split_keys
 from .masks import grow, nearest, shrink
 from .patch import Patch
 from .points import Detail
 from .source import Cloud
+from .tiles import TILE
 
 MAX_CELLS = 400_000_000  # that hold points
 MAX_SIDE = 500_000
@@ -59,7 +60,7 @@ class TopView:
         grid = Grid(cloud.has_colour, by_role=False)
 
         def within_limit(boxes: Array) -> Array:
-            if len(grid.slots) * TILE**2 > MAX_CELLS:
+            if (len(grid.reached) + len(boxes)) * TILE**2 > MAX_CELLS:
                 raise SpatialLLMError(
                     f"The top view would pass the limit of {MAX_CELLS:,} cells. Choose a coarser RESOLUTION."
                 )
@@ -72,7 +73,7 @@ class TopView:
     @property
     def has_colour(self) -> bool:
         """False also for a file that has colour fields and leaves them black."""
-        return self.grid.colour and any(tile.astype(np.uint32).any() for tile in self.grid.top)
+        return self.grid.colour and any(tile.astype(np.uint32).any() for tile in self.grid.tops())
 
     def write(self, picture_path: Path, height_path: Path | None, progress: Progress = SILENT) -> None:
         tiles = self._tiles()
@@ -117,7 +118,7 @@ class TopView:
         """The tiles with points, less those that hold only a stray few, if there are better ones."""
         keys = self.grid.keys
         least = 1 << RANK_SHIFT + (32 if self.grid.colour else 0)
-        counts = np.array([np.count_nonzero(self.grid.top[self.grid.slots[key]] >= least) for key in keys.tolist()])
+        counts = np.array([np.count_nonzero(tile >= least) for tile in self.grid.tops()])
         if not counts.any():
             raise SpatialLLMError(f"{self.cloud.name} has no points left once noise and its filter are taken out.")
         full = keys[counts >= counts.max() / 100]
