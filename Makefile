@@ -9,8 +9,8 @@ demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 test: env
 	$(RUN) pytest -n auto --dist loadfile
 
-test-live: env  ## Asks and captions with real local models; downloads 5 GB
-	tests/live/with-ollama $(RUN) pytest -m live -s
+test-live: env  ## Asks and captions with real local models; downloads 6 GB
+	tests/live/with-ollama tests/live/with-vision $(RUN) pytest -m live -s
 
 test-desktop: env  ## Drives real QGIS on a virtual screen; needs Xvfb
 	$(RUN) pytest -m desktop

@@ -57,13 +57,14 @@ def marked_ground(patch: Patch) -> Array:
 
 def ground_level(patch: Patch, cells: Array) -> Array:
     """Half way between top and low where both are ground, since the lowest of several points is biased."""
-    low, spread = patch.low[cells], patch.top[cells] - patch.low[cells]
+    low = patch.low[cells]
+    spread = patch.top[cells] - low
     return low + np.where(np.abs(spread) < TOLERANCE_M * patch.step, spread / 2, 0)
 
 
 def ring_plane(patch: Patch, ground: Array, footprint: Array, reach_m: float) -> Plane | None:
     """A plane through the nearest ground that lies around a footprint. None asks for a wider reach, or means none."""
-    centre = np.mean(patch.centres(footprint), axis=1)
+    centre = [axis.sum() / len(axis) for axis in patch.centres(footprint)]
     near, grown_m = footprint, 0.0
     while grown_m < reach_m:
         near, grown_m = grow(near, round(RING_M / patch.cell_m)), grown_m + RING_M

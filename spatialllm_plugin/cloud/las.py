@@ -12,7 +12,7 @@ import lazrs
 import numpy as np
 import shapely
 from laspy import DecompressionSelection as Layers
-from laspy.copc import load_octree_for_query
+from laspy.copc import Bounds, load_octree_for_query
 
 from ..errors import SpatialLLMError
 from .las_crs import read_crs
@@ -56,10 +56,11 @@ class LasFile(CloudFile):
     def _read_nodes(self, layers: Layers, wanted: shapely.STRtree) -> Iterator[Points]:
         with laspy.CopcReader.open(self.path) as reader:
             header, source = reader.header, reader.source
-            nodes = [
-                node for node in load_octree_for_query(source, reader.copc_info, reader.root_page) if node.point_count
-            ]
-            boxes = [shapely.box(*node.bounds.mins[:2], *node.bounds.maxs[:2]) for node in nodes]
+            left, bottom, right, top = shapely.total_bounds(wanted.geometries)
+            within = Bounds(np.array([left, bottom, -np.inf]), np.array([right, top, np.inf]))
+            found = load_octree_for_query(source, reader.copc_info, reader.root_page, within)
+            nodes = [node for node in found if node.point_count]
+            boxes = shapely.box(*np.reshape([[*n.bounds.mins[:2], *n.bounds.maxs[:2]] for n in nodes], (-1, 4)).T)
             needed = sorted((nodes[number] for number in set(wanted.query(boxes)[0])), key=lambda node: node.offset)
             while needed:
                 chunks, compressed = list[tuple[int, int]](), bytearray()

@@ -15,7 +15,7 @@ from shapely import STRtree
 from ..geodesy import Array
 
 # Decoding holds Python's lock, so a batch must be short enough not to stall QGIS's window.
-BATCH_POINTS = 400_000
+BATCH_POINTS = 600_000
 
 
 class Detail(Enum):

@@ -109,7 +109,7 @@ def read_footprint(grid: Grid, footprint: Footprint, buildings_near: Callable[[A
     reading.roof = np.repeat(surface[roofed], patch.step**2)
     rise_x, rise_y = surface[1:-1, 2:] - surface[1:-1, :-2], surface[2:, 1:-1] - surface[:-2, 1:-1]
     inner = roof[1:-1, 1:-1]
-    reading.slopes = np.hypot(rise_x[inner], rise_y[inner]) / (2 * patch.cell_m)
+    reading.slopes = np.sqrt((rise_x**2 + rise_y**2)[inner]) / (2 * patch.cell_m)
     return reading
 
 

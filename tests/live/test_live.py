@@ -42,21 +42,22 @@ def test_a_question(endpoint, use_tools):
     assert "smollm2:latest" in endpoint.client().available()
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
-def test_captions_of_real_views(run, tmp_path, provider):
+def test_captions_of_real_views(run, tmp_path):
     data = shared("data/boruszyn_kite")
     run("alignphotos", CAMERAS=data / "model", CONTROL_POINTS=data / "gcp_list.txt", OUTPUT=tmp_path / "model")
     shutil.rmtree(profile_folder("captions"), ignore_errors=True)
     barn_and_house = QgsVectorLayer(f"{data}/buildings.geojson|subset=id IN (1, 5)")
     inputs = {"INPUT": barn_and_house, "CAMERAS": tmp_path / "model", "PHOTOS": data / "images", "VIEW_COUNT": 1}
-    inputs |= {"PROVIDER": provider, "BASE_URL": f"{URL}/v1", "MODEL": "smolvlm", "OUTPUT": tmp_path / "out.gpkg"}
+    inputs |= {
+        "BASE_URL": os.environ["VISION_URL"],
+        "MODEL": os.environ["VISION_MODEL"],
+        "OUTPUT": tmp_path / "out.gpkg",
+    }
     assert run("captionobjects", **inputs)["REQUESTS"] == 6
     views = json.loads((tmp_path / "out_views/views.json").read_text())
     for row in rows_of(tmp_path / "out.gpkg"):
         (view,) = views[str(row["id"])]
-        print(
-            f"\n{provider}, {row['name']}: {view['alone_caption']!r} | {view['around_caption']!r} -> {row['visual']!r}"
-        )
+        print(f"\n{row['name']}: {view['alone_caption']!r} | {view['around_caption']!r} -> {row['visual']!r}")
         assert row["visual"]
     assert run("captionobjects", **inputs)["REQUESTS"] == 0
 
