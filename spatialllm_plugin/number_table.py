@@ -42,6 +42,11 @@ class NumberTable:
                 yield self._parse(block, start, columns)
                 start += len(block)
 
+    def mostly_numeric_columns(self) -> list[int]:
+        """Judged by many rows, so that a fault in the first does not shift the columns."""
+        columns = (self.texts(column, SAMPLE_LINES) for column in range(len(self.first_row)))
+        return [column for column, cells in enumerate(columns) if 2 * _count_numbers(cells) >= len(cells)]
+
     def texts(self, column: int, limit: int) -> list[str]:
         """A column's cells as they are written; empty where a row is too short."""
         with _open(self.path) as file:

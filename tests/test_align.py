@@ -188,6 +188,7 @@ def test_a_point_layer_and_a_georeferencer_file(run, city, tmp_path):
         ("1,2,3,4.5,52\n", ["point 1"]),
         ("Survey\n\nLatitude;Longitude;Z;Y;X\n52;4,5;3;2;1\n;;;;\n", ["point 1"]),
         ("name\tcloud x\tcloud y\tcloud z\tlon (°)\tlat (°)\nGate\t1\t2\t3\t4.5\t52\n", ["Gate"]),
+        ("Survey of May,,,,\n1,2,3,4.5,52\n", ["point 1"]),
         ("7 1 2 3 4.5 52\n8 1 2 3 4.5 52\n", ["point 7", "point 8"]),
     ],
 )
@@ -195,6 +196,12 @@ def test_control_points_as_people_save_them(tmp_path, text, names):
     (path := tmp_path / "points.csv").write_text(text)
     points = read_control_points(path)
     assert (points.names, points.source[0].tolist(), points.lonlat[0].tolist()) == (names, [1, 2, 3], [4.5, 52])
+
+
+def test_a_fault_in_the_first_row_does_not_shift_the_columns(tmp_path):
+    (path := tmp_path / "points.txt").write_text("n/a,2,3,4.5,52\n1,2,3,4.5,52\n5,6,7,4.6,52\n")
+    with pytest.raises(SpatialLLMError, match="Line 1 "):
+        read_control_points(path)
 
 
 def test_the_control_files_of_other_programs():

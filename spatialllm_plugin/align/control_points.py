@@ -56,7 +56,9 @@ def read_control_points(path: Path, crs: CRS | None = None) -> ControlPoints:
             "cannot place a cloud. Use it in 'Align photos', or give x,y,z,lon,lat for each point."
         )
     table = open_table(path, least_numbers=4)
-    roles = list(map(role_of, table.names)) if table.names else _roles_by_position(table)
+    roles = list(map(role_of, table.names or ()))
+    if not any(roles):  # no header, or only a title
+        roles = _roles_by_position(table)
     places = {role: column for column, role in reversed(list(enumerate(roles))) if role}
     labels = table.texts(places.pop("name"), MAX_LINES) if "name" in places else []
     places = {role: column for role, column in places.items() if role != "height" or column in table.numeric_columns}
@@ -67,7 +69,7 @@ def read_control_points(path: Path, crs: CRS | None = None) -> ControlPoints:
 
 def _roles_by_position(table: NumberTable) -> list[str | None]:
     """A column of text names the points, and so does a first one that counts them."""
-    numeric = table.numeric_columns
+    numeric = table.mostly_numeric_columns()
     first = next(table.read(numeric[:1], MAX_LINES))[:, 0]
     if len(numeric) > 5 and not (first % 1).any() and (np.diff(first) == 1).all():
         numeric = numeric[1:]
