@@ -1,7 +1,7 @@
 RUN := scripts/in-env
 export QUESTION PROVIDER MODEL BASE_URL
 
-.PHONY: demo test test-live test-desktop test-bare test-oldest package bench screenshots lint format env
+.PHONY: demo test test-live test-desktop test-bare test-oldest package bench reference screenshots lint format env
 
 demo: env  ## Build the sample town's scene; QUESTION="..." also asks a model
 	@$(RUN) python scripts/demo.py
@@ -28,6 +28,9 @@ package: .build/packaging/.ready  ## The plugin's ZIP and a wheel, in dist/
 
 bench: env  ## ONLY="words" picks some of the benchmarks
 	$(RUN) python benchmarks/run.py $(ONLY)
+
+reference: env
+	$(RUN) python scripts/reference.py
 
 screenshots: env
 	PICTURES=.build/pictures scripts/in-desktop scripts/screenshots.py

@@ -40,7 +40,7 @@ def tool_times(atlas: Atlas) -> str:
         "text": lambda: choose(named).name[:-1],
         "roads": lambda: [choose(roads)],
         "minutes": lambda: 10,
-        "area_m2": lambda: 900,
+        "area_m2": lambda: 150,
         "order_by": lambda: "-area_m2",
     }
     medians = {}

@@ -150,7 +150,7 @@ def _likely_turns(outlines: Outlines, wall_normals: Array) -> Array:
         np.fft.rfft(np.bincount((np.angle(normals) / (np.pi / 2) * bins).astype(int) % bins, minlength=bins))
         for normals in (outlines.normals, wall_normals)
     ]
-    agreement = ndimage.gaussian_filter1d(np.fft.irfft(spectra[1] * spectra[0].conj()), 12, mode="wrap")
+    agreement = ndimage.gaussian_filter1d(np.fft.irfft(spectra[1] * spectra[0].conj()), 30, mode="wrap")
     peaks = np.flatnonzero(agreement == ndimage.maximum_filter1d(agreement, 21, mode="wrap"))
     first, *others = peaks[np.argsort(-agreement[peaks])][:3] / bins * np.pi / 2
     return np.add.outer([first, first - TURN_STEP, first + TURN_STEP, *others], np.arange(4) * np.pi / 2).ravel()

@@ -24,7 +24,7 @@ from .tiles import TILE
 
 MAX_CELLS = 400_000_000  # that hold points
 MAX_SIDE = 500_000
-BLOCK, RIM = 8 * TILE, 8
+BLOCK, RIM = 4 * TILE, 8
 GAP_CELLS = 2  # gaps between points are filled up to twice this width
 SPIKE_CELLS = 10  # a cell this many cell widths above all its neighbours is a stray point
 NO_HEIGHT = -99999.0
