@@ -1,5 +1,6 @@
 """Run a function as a QGIS task."""
 
+import sys
 from collections.abc import Callable
 from traceback import format_exception
 from typing import Any
@@ -15,6 +16,8 @@ from .text import tr
 
 # QGIS owns a task but not its Python half, which must outlive whoever started it.
 _RUNNING: set["Task"] = set()
+# One repaint asks for Python's lock dozens of times, and each time waits this long for a busy task to let go of it.
+QUICK_SWITCH_S, _USUAL_SWITCH_S = 0.0002, sys.getswitchinterval()
 
 
 class Task(QgsTask):
@@ -36,6 +39,7 @@ class Task(QgsTask):
 
     def start(self) -> "Task":
         _RUNNING.add(self)
+        sys.setswitchinterval(QUICK_SWITCH_S)
         QgsApplication.taskManager().addTask(self)
         return self
 
@@ -56,6 +60,8 @@ class Task(QgsTask):
 
     def finished(self, result: bool) -> None:
         _RUNNING.discard(self)
+        if not _RUNNING:
+            sys.setswitchinterval(_USUAL_SWITCH_S)
         if self._is_abandoned:
             return
         if isinstance(self._outcome, Exception):
