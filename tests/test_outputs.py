@@ -151,6 +151,11 @@ def test_a_labelled_cloud_does_not_replace_a_tile(run, town, tmp_path):
         "findneighbours INPUT=POLYGONS OUTPUT a.geojson",
         "findneighbours INPUT=POLYGONS OUTPUT a.fgb",
         "importssd SSD=SSD OUTPUT a.gpkg",
+        "importmap MAP=MAP OUTPUT a.gpkg",
+        "buffertopology INPUT=POLYGONS OUTPUT a.csv",
+        "measureobjects CLOUD=CLOUD INPUT=POLYGONS OUTPUT a.csv",
+        "aligncloud CLOUD=CLOUD FOOTPRINTS=POLYGONS TRANSFORM=TEMPORARY_OUTPUT OUTPUT a.laz",
+        "makequestions SSD=SSD QUESTIONS a.json",
         "exportssd LAYERS=OUTPUT SSD a.json",
         "topview CLOUD=CLOUD OUTPUT a.tif",
         "segmentcloud CLOUD=CLOUD INPUT=POLYGONS OUTPUT a.laz",
@@ -160,7 +165,9 @@ def test_a_labelled_cloud_does_not_replace_a_tile(run, town, tmp_path):
 def written(request, run, town, tmp_path):
     """An algorithm that has run once, its parameters, and the size of its largest file."""
     name, *inputs, output, file = request.param.split()
-    values = {key: town[value] for key, value in (pair.split("=") for pair in inputs)} | {output: str(tmp_path / file)}
+    values = {key: town.get(value, value) for key, value in (pair.split("=") for pair in inputs)} | {
+        output: str(tmp_path / file)
+    }
     run(name, **values)
     return name, values, max(map(len, contents(tmp_path).values()))
 

@@ -37,6 +37,7 @@ class Captioner:
 
     def __init__(self, model: Model, address: str, folder: Path, cache: Path) -> None:
         self._model, self._address, self._folder, self._cache = model, address, folder, cache
+        self.replies: list[Stop] = []  # one for each request that was made
 
     def requests_needed(self, views: list[View]) -> int:
         captions = [self._stored(request) for request in self._view_requests(views)]
@@ -72,6 +73,7 @@ class Captioner:
             return caption
         progress.check()
         reply = self._model.reply(request, progress)
+        self.replies.append(reply.stop)
         text = " ".join(reply.message.text.split())
         if len(text) > LONGEST_CAPTION:
             text = text[: text.rfind(". ", 0, LONGEST_CAPTION) + 1 or LONGEST_CAPTION]
@@ -142,11 +144,11 @@ def caption_objects(
             item.record["visual"] = summary.text
 
     try:
-        side_by_side(work, list(planned), workers, progress)
+        side_by_side(work, planned, workers, progress)
     except SpatialLLMError as error:
         raise SpatialLLMError(f"{error} The captions so far are kept: run again to resume.") from error
     save_index(folder, index)
-    return sum(planned.values())
+    return len(captioner.replies)
 
 
 def _plan(
@@ -155,16 +157,17 @@ def _plan(
     captioner: Captioner | None,
     limit: int,
     progress: Progress,
-) -> dict[SceneObject, int]:
-    """The objects that fit the limit, named ones first, with their requests. The others get a note."""
-    planned, spent, needed, waiting = {}, 0, 0, 0
+) -> list[SceneObject]:
+    """The objects that fit the limit, named ones first. The others get a note."""
+    planned, spent, needed, waiting = [], 0, 0, 0
     for item in sorted(objects, key=lambda item: (not item.name, not item.is_building)):
         item.record["notes"] = [note for note in item.record.get("notes", ()) if not note.startswith(LooksNote.PREFIX)]
         if shown := views.get(item.id):
             count = captioner.requests_needed(shown) if captioner else 2 * len(shown) + 1
             needed += count
             if spent + count <= limit:
-                planned[item], spent = count, spent + count
+                planned.append(item)
+                spent += count
                 continue
             waiting += 1
         if "visual" not in item.record:

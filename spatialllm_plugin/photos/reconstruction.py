@@ -18,9 +18,10 @@ from ..geodesy import LocalPlane, mean_position
 from ..progress import Progress
 from .cameras import ALIGNMENT, shots_of
 from .images import gps_position, list_photos, opened
-from .model_files import DENSE_CLOUD, write_model
+from .model_files import CAMERAS, CLOUD, DENSE_CLOUD, write_model
 
 REPORT, WORK = "report.json", "work"
+OUTPUTS = (REPORT, CLOUD, CAMERAS, "cameras.bin", "images.bin", "points3D.bin")
 LEAST_PHOTOS, ALL_PAIRS_UP_TO, GPS_NEIGHBOURS = 3, 60, 30
 LONGEST_SIDE = 3200  # at which features are looked for; smaller photos are doubled up to it
 VARIED_DEG = 10.0  # with views that differ this much in direction, the focal length can be told from the depth
@@ -53,7 +54,16 @@ def reconstruct(photos: Path, folder: Path, matching: str, dense: bool, progress
             progress.warn(str(error))
     if len(sides) < LEAST_PHOTOS:
         raise SpatialLLMError(f"{photos} has {len(sides)} readable photos, and {LEAST_PHOTOS} or more are needed.")
-    database = _database(photos, list(sides), folder / WORK, progress)
+    if matching == "auto":
+        matching = "all" if len(sides) <= ALL_PAIRS_UP_TO else "gps" if all(positions) else "sequence"
+    stamps = {name: [(status := (photos / name).stat()).st_size, status.st_mtime_ns] for name in names}
+    # Mapping again would move the cameras a little, and captions of the new views would have to be paid for.
+    finished, job = folder / WORK / "finished.json", [stamps, matching, dense and pycolmap.has_cuda]
+    if finished.exists() and read_json(finished) == job and all((folder / name).exists() for name in OUTPUTS):
+        progress.say("These photos are reconstructed already.")
+        return _told(Report(**read_json(folder / REPORT)), dense, progress)
+    finished.unlink(missing_ok=True)
+    database = _database({name: stamps[name] for name in sides}, folder / WORK, progress)
     pycolmap.logging.logtostderr = True
 
     progress.say(f"Finding features in {len(sides)} photos.")
@@ -61,8 +71,6 @@ def reconstruct(photos: Path, folder: Path, matching: str, dense: bool, progress
         pycolmap.extract_features(
             database, photos, list(sides), extraction_options=feature_options(max(sides.values()))
         )
-    if matching == "auto":
-        matching = "all" if len(sides) <= ALL_PAIRS_UP_TO else "gps" if all(positions) else "sequence"
     progress.say(f"Matching photos: {matching}.")
     with _following_log(progress.part(0.35, 0.7)):
         _match(database, matching, positions)
@@ -88,17 +96,16 @@ def reconstruct(photos: Path, folder: Path, matching: str, dense: bool, progress
         write_json(draft, asdict(report))
     for outdated in (ALIGNMENT, *[DENSE_CLOUD] * (not report.is_dense)):
         (folder / outdated).unlink(missing_ok=True)
-    _tell(report, dense, progress)
-    return report
+    write_json(finished, job)
+    return _told(report, dense, progress)
 
 
 def feature_options(longest_side: int) -> dict[str, Any]:
     return {"max_image_size": LONGEST_SIDE, "sift": {"first_octave": -1 if 2 * longest_side <= LONGEST_SIDE else 0}}
 
 
-def _database(photos: Path, names: list[str], work: Path, progress: Progress) -> Path:
+def _database(stamps: dict[str, list[int]], work: Path, progress: Progress) -> Path:
     """The last run's, unless one of its photos has since changed or gone."""
-    stamps = {name: [(status := (photos / name).stat()).st_size, status.st_mtime_ns] for name in names}
     listing, database = work / "photos.json", work / "database.db"
     if listing.exists() and all(stamps.get(name) == stamp for name, stamp in read_json(listing).items()):
         progress.say("Resuming from the work folder.")
@@ -187,7 +194,7 @@ def _following_log(progress: Progress) -> Iterator[None]:
         os.close(errors)
 
 
-def _tell(report: Report, wants_dense: bool, progress: Progress) -> None:
+def _told(report: Report, wants_dense: bool, progress: Progress) -> Report:
     progress.say(
         f"{report.registered} of {report.photos} photos are placed, with {report.points:,} points "
         f"and a mean error of {report.reprojection_px} pixels."
@@ -199,3 +206,4 @@ def _tell(report: Report, wants_dense: bool, progress: Progress) -> None:
         progress.warn(f"The photos split into several models. The largest is kept; the others have {sizes} photos.")
     if wants_dense and not report.is_dense:
         progress.say("The cloud is sparse: multi-view stereo needs a pycolmap with CUDA. Alignment and captions work.")
+    return report
