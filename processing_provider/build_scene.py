@@ -53,9 +53,9 @@ class BuildScene(Algorithm):
         part = job.progress.part
         scene = job.scene(part(0, 0.1))
         has_pictures = job.has("PHOTOS") or job.has("ORTHOPHOTO")
-        measured_at = 0.3 if has_pictures and job.has_model else 0.8
+        measured_at = 0.3 if has_pictures and job.wants_model else 0.8
         cloud = _measure(job, scene, part(0.1, measured_at)) if job.has_cloud else None
-        if has_pictures and job.has_model:
+        if has_pictures and job.wants_model:
             _caption(job, scene, cloud, part(measured_at, 0.8))
         elif has_pictures:
             job.progress.warn("The pictures are not used: captions cost money, so set PROVIDER or MODEL to get them.")

@@ -1,31 +1,27 @@
-"""One run of an algorithm: its parameters as the plain data that the core takes."""
+"""One run of an algorithm: its layers, cloud and model as the plain data that the core takes."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qgis.core import (
-    QgsCoordinateReferenceSystem,
     QgsMapLayer,
     QgsPointCloudLayer,
     QgsProcessingAlgorithm,
     QgsProcessingContext,
     QgsProcessingFeedback,
-    QgsProcessingOutputLayerDefinition,
     QgsProcessingUtils,
-    QgsProperty,
 )
 
 from ..spatialllm_plugin.errors import SpatialLLMError
 from ..spatialllm_plugin.host.cloud_layers import CloudChoice
-from ..spatialllm_plugin.host.layers import Snapshot, crs_text, file_of
+from ..spatialllm_plugin.host.layers import Snapshot, file_of
 from ..spatialllm_plugin.host.settings import ModelSettings, proxy_for
 from ..spatialllm_plugin.progress import SILENT, Progress
 from .parameters import CLOUD, Z_UNITS_M
+from .values import Values
 
 if TYPE_CHECKING:
-    from pyproj import CRS
-
     from ..spatialllm_plugin.align.control_points import ControlPoints
     from ..spatialllm_plugin.cloud.source import Cloud
     from ..spatialllm_plugin.scene.map_import import FieldChoice
@@ -37,12 +33,12 @@ CONTAINERS = (".gpkg", ".osm", ".pbf", ".zip", ".sqlite")
 VECTOR_FILES = (".gpkg", ".sqlite", ".shp", ".geojson", ".fgb", ".kml", ".gpx")
 
 
-class Job:
+class Job(Values):
     def __init__(
         self, algorithm: QgsProcessingAlgorithm, parameters: dict[str, Any], context: QgsProcessingContext
     ) -> None:
         """Runs on the main thread, and takes from layers and settings all that a worker thread may not touch."""
-        self.algorithm, self.parameters, self.context = algorithm, parameters, context
+        super().__init__(algorithm, parameters, context)
         self.progress = SILENT
         self._input_files: list[Path | None] = []
         self._layers = [self._layer(value) for value in self._listed("LAYERS")]
@@ -58,21 +54,13 @@ class Job:
                 self.sources[name] = Snapshot.of_source(source)
                 layer = algorithm.parameterAsVectorLayer(parameters, name, context)
                 self._input_files.append(layer and file_of(layer))
-        if algorithm.parameterDefinition("PROVIDER"):
-            settings = ModelSettings.load().overridden(*map(self.text, ("PROVIDER", "BASE_URL", "MODEL")))
-            self.model_settings = replace(settings, budget=int(self.number("BUDGET") or settings.budget))
-            # Captions cost money: they need a model that this very run names, or an algorithm that is for them.
-            is_named = any(map(self.has, ("PROVIDER", "BASE_URL", "MODEL")))
-            self.has_model = (is_named or not self.takes("MAP")) and (
-                not self.takes("MAX_REQUESTS") or self.number("MAX_REQUESTS") > 0
-            )
-            if self.has_model:
-                self.endpoint = self.model_settings.endpoint()
+        if self.takes("PROVIDER"):
+            self._choose_model()
         self.orthophoto = self._raster("ORTHOPHOTO")
-        if (control := self.path("CONTROL_POINTS")) and control.suffix.lower() in VECTOR_FILES:
+        if (control := self.path("CONTROL_POINTS")) and control.name.partition("|")[0].lower().endswith(VECTOR_FILES):
             self.sources["CONTROL_LAYER"] = Snapshot.of_layer(self._vector_layer(str(control)))
         self.map_crss: list[str | None] = []
-        self.proxy = proxy_for(self.text("SERVER")) if algorithm.parameterDefinition("SERVER") else None
+        self.proxy = proxy_for(self.text("SERVER")) if self.takes("SERVER") else None
         self._refuse_overwriting()
 
     def start(self, context: QgsProcessingContext, feedback: QgsProcessingFeedback) -> None:
@@ -83,62 +71,6 @@ class Job:
             feedback.pushInfo,
             feedback.pushWarning,
         )
-
-    def has(self, name: str) -> bool:
-        value = self.parameters.get(name)
-        return bool(self.algorithm.parameterDefinition(name)) and (bool(value) or value == 0) and value != "NULL"
-
-    def takes(self, name: str) -> bool:
-        return bool(definition := self.algorithm.parameterDefinition(name)) and not definition.isDestination()
-
-    def text(self, name: str) -> str:
-        return self.algorithm.parameterAsString(self.parameters, name, self.context).strip()
-
-    def texts(self, name: str) -> list[str]:
-        return self.algorithm.parameterAsEnumStrings(self.parameters, name, self.context) if self.has(name) else []
-
-    def number(self, name: str) -> float:
-        return self.algorithm.parameterAsDouble(self.parameters, name, self.context)
-
-    def switch(self, name: str) -> bool:
-        return self.algorithm.parameterAsBoolean(self.parameters, name, self.context)
-
-    def path(self, name: str) -> Path | None:
-        if not self.has(name):
-            return None
-        return Path(self.algorithm.parameterAsFile(self.parameters, name, self.context)).absolute()
-
-    def crs(self, name: str) -> "CRS | None":
-        from pyproj import CRS
-
-        return CRS(self._crs_text(name)) if self.has(name) else None
-
-    def required_path(self, name: str) -> Path:
-        if not (path := self.path(name)):
-            raise SpatialLLMError(f"{name} is not set.")
-        return path
-
-    def output(self, name: str) -> Path:
-        return Path(self.algorithm.parameterAsFileOutput(self.parameters, name, self.context)).absolute()
-
-    def layer_output(self, name: str) -> Path:
-        """Like `output`, and QGIS opens the file afterwards if the user asked it to."""
-        return Path(self.algorithm.parameterAsOutputLayer(self.parameters, name, self.context))
-
-    def optional_output(self, name: str) -> Path | None:
-        return self.output(name) if self.has(name) else None
-
-    def extent(self) -> tuple[float, float, float, float] | None:
-        """West, south, east, north. An extent without a CRS is in the project's, or else in degrees."""
-        if not self.has("EXTENT"):
-            return None
-        box = self.algorithm.parameterAsExtent(
-            self.parameters, "EXTENT", self.context, QgsCoordinateReferenceSystem("EPSG:4326")
-        )
-        bounds = (box.xMinimum(), box.yMinimum(), box.xMaximum(), box.yMaximum())
-        if box.isEmpty() or any(abs(value) > limit for value, limit in zip(bounds, (180, 90) * 2, strict=True)):
-            raise SpatialLLMError("EXTENT is empty or lacks its CRS. Write it as xmin,xmax,ymin,ymax [EPSG:code].")
-        return bounds
 
     def field_choice(self) -> "FieldChoice":
         from ..spatialllm_plugin.scene.map_import import FieldChoice
@@ -203,14 +135,14 @@ class Job:
             return layer_control_points(layer)
         return read_control_points(path, self.crs("CONTROL_CRS")) if (path := self.path("CONTROL_POINTS")) else None
 
-    def value(self, value: Any) -> Any:
-        if isinstance(value, QgsProcessingOutputLayerDefinition):
-            value = value.sink
-        return value.valueAsString(self.context.expressionContext())[0] if isinstance(value, QgsProperty) else value
-
-    def _listed(self, name: str) -> list[Any]:
-        value = self.value(self.parameters[name]) if self.has(name) else []
-        return [self.value(item) for item in value] if isinstance(value, list) else [value]
+    def _choose_model(self) -> None:
+        chosen = ("PROVIDER", "BASE_URL", "MODEL")
+        settings = ModelSettings.load().overridden(*map(self.text, chosen))
+        self.model_settings = replace(settings, budget=int(self.number("BUDGET") or settings.budget))
+        # Captions cost money, so a run that starts from a map uses a model only if it names one.
+        self.wants_model = any(map(self.has, chosen)) or not self.takes("MAP")
+        if self.wants_model and (not self.takes("MAX_REQUESTS") or self.number("MAX_REQUESTS")):
+            self.endpoint = self.model_settings.endpoint()
 
     def _layer(self, value: Any) -> Snapshot | Path:
         if isinstance(value, str) and value.lower().endswith(CONTAINERS) and Path(value).is_file():
@@ -259,11 +191,6 @@ class Job:
         )
         self._input_files.append(choice.path)
         return replace(choice, crs=self._crs_text("CLOUD_CRS")) if self.has("CLOUD_CRS") else choice
-
-    def _crs_text(self, name: str) -> str:
-        if not (crs := crs_text(self.algorithm.parameterAsCrs(self.parameters, name, self.context))):
-            raise SpatialLLMError(f"{name} is not a CRS that QGIS knows: {self.parameters[name]}.")
-        return crs
 
     def _refuse_overwriting(self) -> None:
         taken = {path.resolve(): "an input" for path in self._input_files if path}

@@ -22,6 +22,7 @@ from desktop import (
 )
 from desktop_picking import pick_on_sample_town
 from loopback import ModelServer, Say
+from processing.gui.BatchAlgorithmDialog import BatchAlgorithmDialog
 from qgis.core import (
     Qgis,
     QgsAnnotationLayer,
@@ -321,6 +322,13 @@ def pick_control_points():
     return town
 
 
+def run_a_batch(town):
+    batch = BatchAlgorithmDialog(QgsApplication.processingRegistry().createAlgorithmById("spatialllm:importmap"))
+    batch.execute([{"MAP": town["MAP"], "OUTPUT": str(SCRATCH / f"batch{row}.gpkg")} for row in (1, 2)])
+    wait_until((SCRATCH / "batch2.gpkg").exists)
+    pause(0.5)
+
+
 def inspect_marked_views(dock, town):
     ortho = processing.run("spatialllm:topview", {"CLOUD": town["CLOUD"], "OUTPUT": "TEMPORARY_OUTPUT"})["OUTPUT"]
     inputs = {
@@ -353,7 +361,12 @@ def main():
         algorithm.id() for algorithm in QgsApplication.processingRegistry().providerById("spatialllm").algorithms()
     ):
         assert processing.createAlgorithmDialog(name).mainWidget().wrappers
-    inspect_marked_views(dock, pick_control_points())
+    untouched = (dialog := processing.createAlgorithmDialog("spatialllm:buildscene")).mainWidget().wrappers
+    assert not any(untouched[name].parameterValue() for name in ("PROVIDER", "MODEL", "BASE_URL", "Z_UNIT"))
+    dialog.close()
+    town = pick_control_points()
+    run_a_batch(town)
+    inspect_marked_views(dock, town)
     with ModelServer("openai", key=None) as server:
         use_server(server)
         for step in (draw_save_and_reopen, from_an_empty_project, edit_select_and_click, privacy):

@@ -100,6 +100,18 @@ def test_another_map_and_a_mirrored_cloud_are_refused(run, city, tmp_path, other
     assert not (tmp_path / "t.json").exists()
 
 
+@pytest.mark.parametrize("shift_m", [0.9, 45])
+def test_an_offset_is_corrected_by_default_and_elevations_stay(build, city, tmp_path, shift_m):
+    folder, feedback = city("--seed 41"), QgsProcessingFeedback()
+    cloud = laspy.read(folder / "cloud.laz")
+    cloud.x = cloud.x + shift_m
+    cloud.write(tmp_path / "off.las")
+    objects, truth = build(MAP=folder / "map.gpkg", CLOUD=tmp_path / "off.las", feedback=feedback), truth_of(folder)
+    assert_accurate(objects, truth)
+    assert max(abs(objects[key]["ground_m"] - true["ground_m"]) for key, true in truth.items()) < 0.2
+    assert "off.las was" in feedback.textLog()
+
+
 def test_rows_of_identical_houses_are_not_moved_onto_their_neighbours(build, tmp_path):
     site, houses = Site(160), [shapely.box(x, y, x + 10, y + 10) for x in range(5, 150, 18) for y in range(5, 150, 18)]
     for number, house in enumerate(houses):
@@ -137,6 +149,12 @@ def test_delft_shifted_and_as_it_is(run, build, tmp_path):
     assert np.median([abs(corrected[key].get("height_m", 0) - item["height_m"]) for key, item in plain.items()]) < 0.05
     assert all(corrected[key]["geometry"] == item["geometry"] for key, item in plain.items())
     assert "m southeast" in json.loads((tmp_path / "scene.json").read_text())["scene"]["sources"][-1]
+
+
+def test_two_small_tiles_are_found_to_be_in_the_map_s_crs(build):
+    data = shared("data/amsterdam_tiles")
+    inputs = {"MAP": data / "bgt_buildings.gpkg", "CLOUD": data}
+    assert build(**inputs) == build(**inputs, CLOUD_CRS="EPSG:28992", CORRECT_OFFSET=False)
 
 
 def test_delft_turned_and_scaled(run, delft_xyz, tmp_path):

@@ -17,7 +17,7 @@ from ..scene.objects import Scene
 from .level import levelling, tilt_deg
 from .matching import MATCH_M, Match, Matcher, Outlines
 from .search import find_shift, find_similarity
-from .transform import Transform
+from .transform import Transform, moved
 
 CLEAR_OFFSET_M = 0.5
 SAMPLE_POINTS = 6_000_000
@@ -70,13 +70,17 @@ def shift_transform(cloud: Cloud, survey: Survey, match: Match, is_assumed: bool
     crs, cell_size = cloud.placed_crs(), survey.frame.cell_size
     shift = -np.array([match.shift.real, match.shift.imag]) / CELL_M * cell_size
     start = shapely.get_coordinates(survey.targets[0].shape)[0] * cell_size
-    (bearing,), (distance,) = bearings_and_distances(*move_points([start, start + shift], crs, WGS84))
     matrix = cloud.matrix.copy()
     matrix[:2, 3] += shift
-    steps = [f"taken to be in {crs.name}"] * is_assumed + [f"moved {distance:.2f} m {wind(bearing)}"] * bool(
-        match.shift
-    )
+    steps = [f"taken to be in {crs.name}"] if is_assumed else []
+    if match.shift:
+        steps.append(_movement(*move_points([start, start + shift], crs, WGS84)))
     return _transform(crs, matrix, match, " and ".join(steps), cloud.z_unit_m, cloud.has_elevation)
+
+
+def _movement(start: Array, end: Array) -> str:
+    (bearing,), (distance,) = bearings_and_distances(start, end)
+    return f"moved {distance:.2f} m {wind(bearing)}"
 
 
 def _transform(crs: CRS, matrix: Array, match: Match, how: str, z_unit_m: float, has_elevation: bool) -> Transform:
@@ -101,7 +105,7 @@ def _whole_similarity(cloud: Cloud, footprints: Array, crs: CRS, progress: Progr
         raise _unclear(cloud, "it or the map shows too little")
     middle = np.median(points[::50], axis=0)
     points -= middle
-    rotation = levelling(points[:: len(points) // 300_000 + 1] @ cloud.isotropy) @ cloud.isotropy
+    rotation = cloud.isotropy if cloud.crs else levelling(points)
     x, y, z = (rotation @ points.T).astype(np.float32)
     del points
 
@@ -121,8 +125,11 @@ def _whole_similarity(cloud: Cloud, footprints: Array, crs: CRS, progress: Progr
     matrix[:3, :3] = np.array([[turn.real, -turn.imag, 0], [turn.imag, turn.real, 0], [0, 0, abs(turn)]]) @ rotation
     matrix[:3, 3] = [*(origin + (shift.real, shift.imag)), 0] - matrix[:3, :3] @ middle
     how = f"scaled by {abs(turn):.5g}, turned by {np.degrees(np.angle(turn)):.1f}°"
+    if cloud.crs:
+        ends = move_points(middle[:2], cloud.crs, WGS84), move_points(moved(middle, matrix)[:2], crs, WGS84)
+        how = f"{_movement(*ends)}, {how}"
     how += f" and levelled by {tilt:.1f}°" if (tilt := tilt_deg(rotation)) else ""
-    return _transform(crs, matrix, match, how, 1.0, has_elevation=False)
+    return _transform(crs, matrix, match, how, 1.0, has_elevation=False).with_heights_of(cloud)
 
 
 def _walls(x: Array, y: Array, z: Array, is_rough: bool) -> Walls:

@@ -108,12 +108,7 @@ def fit_cloud(cloud: Cloud, points: ControlPoints, fit: str, progress: Progress 
 def fit_upright(cloud: Cloud, points: ControlPoints, fit: str, upright: Array) -> Transform:
     if cloud.crs and cloud.crs.is_geographic:
         raise SpatialLLMError(f"{cloud.name} is in degrees, which no similarity can place. Reproject it first.")
-    transform = fit_points(points, fit, upright)
-    if cloud.crs and not transform.has_elevation:  # its own heights hold, as far as the fit keeps its scale
-        is_true_size = abs(transform.matrix[2, 2] / cloud.z_unit_m - 1) < 0.01
-        transform = replace(transform, has_elevation=is_true_size)
-        transform.matrix[2, 2] = cloud.z_unit_m if is_true_size else transform.matrix[2, 2]
-    return transform
+    return fit_points(points, fit, upright).with_heights_of(cloud)
 
 
 def fit_points(points: ControlPoints, fit: str, upright: Array | None) -> Transform:

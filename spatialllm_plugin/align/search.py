@@ -21,6 +21,7 @@ NEAR_STEPS, FAR_STEPS = 8, 32  # of scale, either way: 19% and 100%
 MAX_SIDE_M = 12_000
 MAX_CELLS = 1.2e9  # correlated in one round
 CANDIDATES = 48
+IN_PLACE_SHARE = 0.6
 
 
 class Correlator:
@@ -64,8 +65,10 @@ def find_shift(matcher: Matcher) -> Match | None:
     centre, half = outlines.positions.mean(), side / 2 * (1 + 1j)
     shifts = [_wrapped(shift + half, side) - half for _, shift in correlator.peaks(scores, 3)]
     found = [matcher.refined(Match(1, shift, SHIFT), centre, np.inf, 1500) for shift in shifts]
-    best = max(found, key=lambda match: match.margin)
-    return matcher.refined(best, centre, np.inf, 3000) if is_clear(best, found, centre) else None
+    best = max(found, key=lambda match: (match.margin, match.share))
+    # Landing where the coordinates already say is no luck of the search, so it needs less proof.
+    is_in_place = abs(best.shift) <= MATCH_M and best.share >= IN_PLACE_SHARE
+    return matcher.refined(best, centre, np.inf, 3000) if is_in_place or is_clear(best, found, centre) else None
 
 
 @dataclass(frozen=True)

@@ -45,6 +45,14 @@ class Transform:
             placement=self.summary,
         )
 
+    def with_heights_of(self, cloud: Cloud) -> "Transform":
+        """A georeferenced cloud keeps its own elevations, if the fit found none and left its size alone."""
+        if self.has_elevation or not cloud.crs or abs(self.matrix[2, 2] / cloud.z_unit_m - 1) > 0.01:
+            return self
+        matrix = self.matrix.copy()
+        matrix[2] = 0, 0, cloud.z_unit_m, 0
+        return replace(self, matrix=matrix, has_elevation=cloud.has_elevation)
+
     def tell(self, progress: Progress) -> None:
         for point in self.residuals:
             progress.say(f"{point.name}: {point.residual_m:.2f} m" + ("" if point.used else ", left out"))
