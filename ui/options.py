@@ -70,9 +70,9 @@ class OptionsPage(QgsOptionsPageWidget):
         form.addRow(tr("Protocol"), self.provider)
         form.addRow(tr("Address"), self.url)
         form.addRow(tr("Key"), row(self.key, self.forget))
-        form.addRow(
-            "", label(tr("Kept in QGIS's authentication database, and sent to this address alone."), faint=True)
-        )
+        key_note = label(tr("Kept in QGIS's authentication database, and sent to this address alone."), faint=True)
+        key_note.setWordWrap(False)  # the form would keep room for one word a line
+        form.addRow("", key_note)
         form.addRow(tr("Model"), row(self.model, self.list_models))
         form.addRow(tr("Budget for the scene"), self.budget)
         form.addRow("", self.use_tools)

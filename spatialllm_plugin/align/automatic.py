@@ -39,8 +39,8 @@ def align_automatically(
         if cloud.crs or _may_overlap(guess, footprints):
             survey = survey_scene(scene, guess, colour=False, with_walls=True, progress=progress.part(0, 0.4))
             if match := match_walls(survey):
-                # An assumed CRS is kept as it is, unless the offset is clear.
-                kept = match if cloud.crs or is_offset(match) else replace(match, shift=0)
+                # A small shift counts only if it is well proven, and not in a CRS that is only assumed.
+                kept = match if is_offset(match) or (cloud.crs and match.margin >= 1) else replace(match, shift=0)
                 return shift_transform(guess, survey, kept, is_assumed=not cloud.crs)
     if cloud.crs and cloud.crs.is_geographic:
         raise _unclear(cloud, "its buildings do not clearly match the map's")
@@ -63,7 +63,7 @@ def match_walls(survey: Survey) -> Match | None:
 
 
 def is_offset(match: Match) -> bool:
-    return abs(match.shift) > max(CLEAR_OFFSET_M, match.error_m)
+    return match.margin >= 1 and abs(match.shift) - match.error_m / 2 > CLEAR_OFFSET_M
 
 
 def shift_transform(cloud: Cloud, survey: Survey, match: Match, is_assumed: bool = False) -> Transform:
@@ -75,7 +75,7 @@ def shift_transform(cloud: Cloud, survey: Survey, match: Match, is_assumed: bool
     steps = [f"taken to be in {crs.name}"] if is_assumed else []
     if match.shift:
         steps.append(_movement(*move_points([start, start + shift], crs, WGS84)))
-    return _transform(crs, matrix, match, " and ".join(steps), cloud.z_unit_m, cloud.has_elevation)
+    return _transform(crs, matrix, match, " and ".join(steps) or "left in place", cloud.z_unit_m, cloud.has_elevation)
 
 
 def _movement(start: Array, end: Array) -> str:
