@@ -57,8 +57,8 @@ def tool_times(atlas: Atlas) -> str:
 
 
 def monaco() -> Lines:
-    theirs = timed("ogr2ogr", "out.gpkg", MONACO, repeats=5)
-    mine, atlas, loading_s = built(MONACO, 5)
+    theirs = timed("ogr2ogr", "out.gpkg", MONACO, repeats=9)
+    mine, atlas, loading_s = built(MONACO, 9)
     yield "buildscene, Monaco", f"{mine}; ogr2ogr {theirs}; {mine.seconds / theirs.seconds:.1f}x its time"
     yield "  loading its SSD", f"{loading_s:.2f} s"
     yield (

@@ -2,8 +2,9 @@
 
 import errno
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from pathlib import Path
 from shutil import rmtree
 from typing import Any
@@ -112,6 +113,12 @@ def read_json(path: Path) -> Any:
 
 
 def compact_json(content: object) -> str:
+    return _encoder()(content).decode()
+
+
+@cache
+def _encoder() -> Callable[[object], bytes]:
+    """Imported once: inside QGIS every `import` statement runs through a hook written in Python."""
     import orjson  # ten times as fast as `json`, which counts when a city is written
 
-    return orjson.dumps(content, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return partial(orjson.dumps, option=orjson.OPT_SERIALIZE_NUMPY)

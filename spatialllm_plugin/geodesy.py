@@ -30,6 +30,14 @@ def bearings_and_distances(origins: ArrayLike, targets: ArrayLike) -> tuple[Arra
     return np.mod(bearings, 360), np.asarray(distances)
 
 
+def lengths_m(lonlat_lines: Array) -> Array:
+    parts, owners = shapely.get_parts(lonlat_lines, return_index=True)
+    points, part = shapely.get_coordinates(parts, return_index=True)
+    starts = np.flatnonzero(part[:-1] == part[1:])
+    steps = bearings_and_distances(points[starts], points[starts + 1])[1]
+    return np.bincount(owners[part[starts]], steps, len(lonlat_lines))
+
+
 @lru_cache(maxsize=32)
 def _transformer(source: str, target: str) -> Transformer:
     try:

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from ..geodesy import GEOD, Array, LocalPlane, mean_position
+from ..geodesy import Array, LocalPlane, lengths_m, mean_position
 from .fields import PARTS
 
 ROUGH_SHAPE = "The source gives only a rough shape: the centre and size are as it states them."
@@ -119,6 +119,10 @@ class Scene:
             if ROUGH_SHAPE in item.record.get("notes", ()) and _differs(item.record.get("bbox"), box):
                 item.record["notes"].remove(ROUGH_SHAPE)
         areas = shapely.area(self.shapes).round(2).tolist()
+        lines = self.of_kind("line")
+        lengths = dict(
+            zip((self.objects[at] for at in lines), lengths_m(self.geometries[lines]).round(1).tolist(), strict=True)
+        )
         stored = {(item.kind, "center" in item.record) for item in self.objects}
         edited = any((kind, not has_centre) in stored for kind, has_centre in stored)
         for item, centre, box, area in zip(self.objects, self.centres.tolist(), boxes, areas, strict=True):
@@ -132,7 +136,7 @@ class Scene:
             if item.kind == "polygon" and not (stated and "area_m2" in record):
                 record["area_m2"] = area
             elif item.kind == "line" and not (stated and "length_m" in record):
-                record["length_m"] = round(GEOD.geometry_length(item.geometry), 1)
+                record["length_m"] = lengths[item]
         return edited
 
     def without(self, parts: Iterable[str]) -> "Scene":

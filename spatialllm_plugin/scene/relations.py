@@ -1,5 +1,6 @@
 """Each object's neighbours (`spatial`) and what a buffer around it touches (`topology`)."""
 
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -18,8 +19,12 @@ BLOCK = 2000  # objects handled at once: bounds the memory, and the wait for a c
 def relate(scene: Scene, progress: Progress = SILENT) -> None:
     """Give every polygon its relations, with the default settings."""
     polygons = scene.of_kind("polygon")
-    find_neighbours(scene, polygons, NEIGHBOUR_COUNT, NEIGHBOUR_RADIUS_M, progress.part(0, 0.2))
-    buffer_topology(scene, polygons, BUFFER_M, BUFFER_LIMIT, progress.part(0.2, 1))
+    # Neighbours are mostly Python's work and topology mostly GEOS's, so they overlap well.
+    with ThreadPoolExecutor(1) as pool:
+        quiet = Progress(is_cancelled=progress.is_cancelled)
+        neighbours = pool.submit(find_neighbours, scene, polygons, NEIGHBOUR_COUNT, NEIGHBOUR_RADIUS_M, quiet)
+        buffer_topology(scene, polygons, BUFFER_M, BUFFER_LIMIT, progress)
+        neighbours.result()
 
 
 def find_neighbours(scene: Scene, members: Array, count: int, radius_m: float, progress: Progress = SILENT) -> None:
