@@ -105,7 +105,8 @@ def write_file(
         finally:
             gdal.ErrorReset()
             sip.delete(sink)  # closes the file
-        raise_logged_error(failure)
+        if gdal.GetLastErrorMsg() != "No geometry column":  # QGIS 3.40 tries to index a table, to no harm
+            raise_logged_error(failure)
         is_alone = not is_shared or ogr.Open(str(draft)).GetLayerCount() == 1
     return str(path) if is_alone else f"{path}|layername={layer}"
 
