@@ -112,6 +112,15 @@ def test_an_offset_is_corrected_by_default_and_elevations_stay(build, city, tmp_
     assert "off.las was" in feedback.textLog()
 
 
+def test_a_slope_with_one_roof_may_be_a_tilt_and_is_refused(run, tmp_path):
+    hall = shapely.box(20, 20, 90, 80) - shapely.box(45, 40, 100, 55)
+    site = Site(120).building(hall, 12)
+    tilted = Rotation.from_euler("x", 10, degrees=True).apply(np.column_stack([site.x, site.y, site.z]))
+    inputs = {"CLOUD": write_xyz(tilted, tmp_path / "a.las"), "FOOTPRINTS": layer_of([(hall, {})], "buildings")}
+    with pytest.raises(QgsProcessingException, match="a hill from a tilt"):
+        run("aligncloud", **inputs, TRANSFORM=tmp_path / "t.json")
+
+
 def test_rows_of_identical_houses_are_not_moved_onto_their_neighbours(build, tmp_path):
     site, houses = Site(160), [shapely.box(x, y, x + 10, y + 10) for x in range(5, 150, 18) for y in range(5, 150, 18)]
     for number, house in enumerate(houses):

@@ -42,6 +42,7 @@ class PickingDialog(QDialog):
         self._picking: Picking | None = None
         self._task: Task | None = None
         self._pending: tuple[tuple[float, float], float] | None = None  # picked on the cloud, not yet on the map
+        # A canvas does not own its layers.
         self._picture: QgsRasterLayer | None = None
         self._overlay: QgsRasterLayer | None = None
         self.transform: Transform | None = None

@@ -14,7 +14,7 @@ from ..errors import SpatialLLMError
 from ..geodesy import WGS84, Array, bearings_and_distances, mean_position, move_points, reproject, utm_crs, wind
 from ..progress import SILENT, Progress
 from ..scene.objects import Scene
-from .level import levelling, tilt_deg
+from .level import judged_levelling, tilt_deg
 from .matching import MATCH_M, Match, Matcher, Outlines
 from .search import find_shift, find_similarity
 from .transform import Transform, moved
@@ -105,7 +105,9 @@ def _whole_similarity(cloud: Cloud, footprints: Array, crs: CRS, progress: Progr
         raise _unclear(cloud, "it or the map shows too little")
     middle = np.median(points[::50], axis=0)
     points -= middle
-    rotation = cloud.isotropy if cloud.crs else levelling(points)
+    rotation, is_level = (cloud.isotropy, True) if cloud.crs else judged_levelling(points)
+    if not is_level:
+        raise _unclear(cloud, "its ground slopes, and it has too few roofs to tell a hill from a tilt")
     x, y, z = (rotation @ points.T).astype(np.float32)
     del points
 

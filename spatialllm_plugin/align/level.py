@@ -11,16 +11,22 @@ UP = np.array([0.0, 0.0, 1.0])
 FLATNESS = 0.06  # a patch's thickness against its width
 ROOF_SPREAD_DEG, GROUND_SPREAD_DEG, STEEPEST_TERRAIN_DEG = 1.0, 8.0, 15.0
 LEAST_VOTES = 25
+GENTLE_DEG = 4.0
 
 
 def levelling(points: Array) -> Array:
     """The rotation that turns the cloud upright; the identity unless the cloud clearly is not."""
+    return judged_levelling(points)[0]
+
+
+def judged_levelling(points: Array) -> tuple[Array, bool]:
+    """Also whether it is sure: sloping ground with too few roofs may be a hill, or a tilt."""
     points = points[:: len(points) // SAMPLE_POINTS + 1]
     if len(points) < 100 * PATCH_POINTS:
-        return np.eye(3)
+        return np.eye(3), True
     centres, normals, width = _flat_patches(points)
     if len(centres) < 4 * LEAST_VOTES:
-        return np.eye(3)
+        return np.eye(3), True
     ground = _mode(normals, GROUND_SPREAD_DEG)[0]
     ground *= np.copysign(1, ground[2])
     raised, lowered = _raised(centres, ground, width)
@@ -29,9 +35,10 @@ def levelling(points: Array) -> Array:
         ground, raised = -ground, lowered
     normals = normals * np.sign(normals @ ground)[:, None]
     up = _up_by_roofs(centres[raised], normals[raised], ground, width)
+    is_sure = up is not None or bool(_is_near(ground, UP, GENTLE_DEG))
     if up is None:
         up = UP if _is_near(ground, UP, STEEPEST_TERRAIN_DEG) else ground
-    return Rotation.align_vectors(UP, up)[0].as_matrix()
+    return Rotation.align_vectors(UP, up)[0].as_matrix(), is_sure
 
 
 def tilt_deg(matrix: Array) -> float:
