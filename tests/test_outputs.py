@@ -139,6 +139,14 @@ def test_an_output_may_be_open_but_not_being_edited(run, tmp_path, name):
         run("findneighbours", INPUT=boxes({}), OUTPUT=tmp_path / name)
 
 
+def test_an_aligned_cloud_does_not_replace_a_tile(run, town, tmp_path):
+    tile = Path(shutil.copy(town["CLOUD"], tmp_path))
+    before = tile.read_bytes()
+    with pytest.raises(QgsProcessingException, match="would replace the input"):
+        run("aligncloud", CLOUD=tmp_path, FOOTPRINTS=town["POLYGONS"], TRANSFORM=TEMPORARY, OUTPUT=tile)
+    assert tile.read_bytes() == before
+
+
 def test_a_labelled_cloud_does_not_replace_a_tile(run, town, tmp_path):
     tile = shutil.copy(town["CLOUD"], tmp_path)
     with pytest.raises(QgsProcessingException, match="would replace the input"):

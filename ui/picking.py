@@ -98,7 +98,7 @@ class PickingDialog(QDialog):
         if name := QFileDialog.getSaveFileName(self, tr("Save the transform"), start, "JSON (*.json)")[0]:
             try:
                 self.save(Path(name))
-            except OSError as error:
+            except (OSError, SpatialLLMError) as error:
                 self.status.setText(message_for(error))
 
     def _open(self, name: str) -> None:

@@ -8,7 +8,6 @@ import laspy
 import numpy as np
 import shapely
 
-from ..errors import SpatialLLMError
 from ..files import scratch_folder
 from ..geodesy import Array
 from ..progress import SILENT, Progress
@@ -41,7 +40,6 @@ class Segmenter:
 
     def write_labelled(self, path: Path, keep_outside: bool, progress: Progress = SILENT) -> None:
         """One cloud in which each point has the number of the smallest polygon that it is in, or 0."""
-        self._refuse_replacing_a_tile([path])
         kind = np.uint32 if self.numbers.max() < 2**32 else np.uint64
         layout = Layout(self.cloud, {ID_FIELD: kind})
         with layout.writing(path, progress) as writer:
@@ -69,7 +67,7 @@ class Segmenter:
                     with Path(scratch, str(position)).open("ab") as spill:
                         rows[np.sort(members)].tofile(spill)
             names = {position: f"{stems[position]}.laz" for position in np.flatnonzero(self.counts).tolist()}
-            self._refuse_replacing_a_tile([folder / name for name in names.values()])
+            layout.refuse_replacing_a_tile([folder / name for name in names.values()])
             for position in progress.part(0.6, 1).each(list(names)):
                 with (
                     Path(scratch, str(position)).open("rb") as spill,
@@ -80,10 +78,6 @@ class Segmenter:
             for name in names.values():
                 Path(scratch, name).replace(folder / name)
         return names
-
-    def _refuse_replacing_a_tile(self, outputs: list[Path]) -> None:
-        if taken := {path.resolve() for path in outputs} & {file.path.resolve() for file in self.cloud.files}:
-            raise SpatialLLMError(f"The output would replace the input {taken.pop()}. Choose another folder.")
 
     def _batches(self, progress: Progress) -> Iterator[Points]:
         self.counts[:] = 0

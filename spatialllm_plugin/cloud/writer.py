@@ -31,7 +31,7 @@ class Layout:
     """One LAS header that can hold every point of a cloud, and the conversion of points to it."""
 
     def __init__(self, cloud: Cloud, added_fields: dict[str, Any] | None = None) -> None:
-        self._matrix = cloud.matrix
+        self._matrix, self._tiles = cloud.matrix, {file.path.resolve() for file in cloud.files}
         self._is_moved = not np.array_equal(cloud.matrix, np.eye(4))
         headers = [file.header() for file in cloud.files if isinstance(file, LasFile)]
         self.header = laspy.LasHeader(version="1.4", point_format=_point_format(cloud, headers, added_fields or {}))
@@ -79,8 +79,13 @@ class Layout:
             record.x, record.y, record.z = (points.coordinate(row) for row in self._matrix[:3])
         return record
 
+    def refuse_replacing_a_tile(self, outputs: list[Path]) -> None:
+        if taken := {path.resolve() for path in outputs} & self._tiles:
+            raise SpatialLLMError(f"The output would replace the input {taken.pop()}. Choose another folder.")
+
     @contextmanager
     def writing(self, path: Path, progress: Progress) -> Iterator[Any]:
+        self.refuse_replacing_a_tile([path])
         if path.suffix.lower() not in LAS_SUFFIXES:
             raise SpatialLLMError(f"A cloud cannot be written as {path.name}. End the name in .las, .laz or .copc.laz.")
         with replacing(path) as draft:
