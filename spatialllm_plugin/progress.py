@@ -33,6 +33,10 @@ class Progress:
         """The progress of a sub-job that fills `start` to `end` of this one."""
         return replace(self, report=lambda fraction: self.report(start + fraction * (end - start)))
 
+    def aside(self) -> "Progress":
+        """For work beside the main job, which may speak and be cancelled but must not move the bar."""
+        return replace(self, report=_ignore)
+
     def each(self, items: Sequence[T]) -> Iterator[T]:
         stride = min(max(len(items) // 100, 1), 500)
         for done, item in enumerate(items):

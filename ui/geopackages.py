@@ -110,11 +110,12 @@ def open_scene(path: Path, canvas: QgsMapCanvas) -> QgsVectorLayer:
     layer = add_layers(path)[0]
     extent = QgsReferencedRectangle(layer.extent(), WGS84)
     if was_empty:
-        centre = extent.center()
-        zone = (32601 if centre.y() >= 0 else 32701) + int((centre.x() + 180) // 6) % 60
+        from ..spatialllm_plugin.geodesy import utm_crs
+
+        zone = utm_crs(extent.center().x(), extent.center().y()).srs
 
         def set_view() -> None:
-            QgsProject.instance().setCrs(QgsCoordinateReferenceSystem(f"EPSG:{zone}"))
+            QgsProject.instance().setCrs(QgsCoordinateReferenceSystem(zone))
             canvas.setReferencedExtent(extent)
             canvas.zoomByFactor(1.05)
 

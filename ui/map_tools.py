@@ -1,10 +1,10 @@
 """A map tool that reports a click in longitude and latitude."""
 
-from qgis.core import Qgis, QgsCsException, QgsPointXY
+from qgis.core import QgsPointXY
 from qgis.gui import QgsMapCanvas, QgsMapMouseEvent, QgsMapTool
 from qgis.PyQt.QtCore import Qt, pyqtSignal
 
-from .map_view import to_canvas
+from .map_view import to_lonlat
 
 REACH_MM = 2.0
 
@@ -20,9 +20,7 @@ class ClickTool(QgsMapTool):
         self.canvas().setMapTool(self) if is_active else self.canvas().unsetMapTool(self)
 
     def canvasReleaseEvent(self, event: QgsMapMouseEvent) -> None:
-        try:
-            lonlat = to_canvas(self.canvas()).transform(event.mapPoint(), Qgis.TransformDirection.Reverse)
-        except QgsCsException:
+        if (lonlat := to_lonlat(self.canvas(), event.mapPoint())) is None:
             return
         self.clicked.emit(
             lonlat, REACH_MM / 1000 * self.canvas().scale(), bool(event.modifiers() & Qt.KeyboardModifier.ShiftModifier)

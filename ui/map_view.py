@@ -7,7 +7,9 @@ from qgis.core import (
     Qgis,
     QgsCoordinateReferenceSystem,
     QgsCoordinateTransform,
+    QgsCsException,
     QgsGeometry,
+    QgsPointXY,
     QgsProject,
     QgsRectangle,
     QgsUnitTypes,
@@ -43,3 +45,11 @@ def zoom_to(canvas: QgsMapCanvas, shapes: Iterable[Any], flash: bool = False) ->
     canvas.refresh()
     if flash:
         canvas.flashGeometries(geometries, WGS84)
+
+
+def to_lonlat(canvas: QgsMapCanvas, point: QgsPointXY) -> QgsPointXY | None:
+    """None for a point beyond the reach of the canvas's CRS."""
+    try:
+        return to_canvas(canvas).transform(point, Qgis.TransformDirection.Reverse)
+    except QgsCsException:
+        return None

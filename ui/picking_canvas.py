@@ -1,12 +1,12 @@
 """A small map on which a click picks, a drag pans, and picked points are numbered."""
 
-from qgis.core import Qgis, QgsCsException, QgsPointXY
+from qgis.core import QgsPointXY
 from qgis.gui import QgsMapCanvas, QgsMapCanvasItem, QgsMapMouseEvent, QgsMapToolPan
 from qgis.PyQt.QtCore import QPoint, QPointF, QRectF, Qt, pyqtSignal
 from qgis.PyQt.QtGui import QColor, QPainter, QPen
 
 from ..spatialllm_plugin.palette import ROLE_COLOURS
-from .map_view import to_canvas
+from .map_view import to_canvas, to_lonlat
 
 Position = tuple[float, float]
 
@@ -27,11 +27,8 @@ class PickingCanvas(QgsMapCanvas):
         self._marks = [_Mark(self, QgsPointXY(*position), number) for number, position in enumerate(positions, 1)]
 
     def to_lonlat(self, point: QgsPointXY) -> Position | None:
-        try:
-            lonlat = to_canvas(self).transform(point, Qgis.TransformDirection.Reverse)
-        except QgsCsException:
-            return None
-        return lonlat.x(), lonlat.y()
+        lonlat = to_lonlat(self, point)
+        return None if lonlat is None else (lonlat.x(), lonlat.y())
 
     def from_lonlat(self, lonlat: Position) -> Position:
         point = to_canvas(self).transform(QgsPointXY(*lonlat))

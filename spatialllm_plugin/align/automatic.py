@@ -29,10 +29,7 @@ def align_automatically(
     cloud: Cloud, scene: Scene, map_crss: list[str | None], progress: Progress = SILENT
 ) -> Transform:
     """A shift, if the cloud's coordinates are nearly right in its own CRS or the map's; else a whole similarity."""
-    footprints = scene.geometries[[is_footprint(item) for item in scene.objects]]
-    if not len(footprints):
-        raise _unclear(cloud, "the map has no buildings to match it to")
-    utm = utm_crs(*mean_position(shapely.bounds(footprints)[:, :2]))
+    footprints, utm = _footprints(cloud, scene)
     assumed = dict.fromkeys([*map(CRS, filter(None, map_crss)), utm])
     guesses = [cloud] if cloud.crs else [cloud.labelled(crs) for crs in assumed]
     for guess in guesses:
@@ -42,9 +39,23 @@ def align_automatically(
                 # A small shift counts only if it is well proven, and not in a CRS that is only assumed.
                 kept = match if is_offset(match) or (cloud.crs and match.margin >= 1) else replace(match, shift=0)
                 return shift_transform(guess, survey, kept, is_assumed=not cloud.crs)
+    return align_from_afar(cloud, scene, progress.part(0.4, 1))
+
+
+def align_from_afar(cloud: Cloud, scene: Scene, progress: Progress) -> Transform:
+    """A whole similarity, for a cloud that no small shift has placed."""
+    footprints, utm = _footprints(cloud, scene)
     if cloud.crs and cloud.crs.is_geographic:
         raise _unclear(cloud, "its buildings do not clearly match the map's")
-    return _whole_similarity(cloud, reproject(footprints, WGS84, utm), utm, progress.part(0.4, 1))
+    return _whole_similarity(cloud, reproject(footprints, WGS84, utm), utm, progress)
+
+
+def _footprints(cloud: Cloud, scene: Scene) -> tuple[Array, CRS]:
+    """In longitude and latitude, with their UTM zone."""
+    footprints = scene.geometries[[is_footprint(item) for item in scene.objects]]
+    if not len(footprints):
+        raise _unclear(cloud, "the map has no buildings to match it to")
+    return footprints, utm_crs(*mean_position(shapely.bounds(footprints)[:, :2]))
 
 
 def match_walls(survey: Survey) -> Match | None:

@@ -45,15 +45,21 @@ def tilt_deg(matrix: Array) -> float:
     return float(np.degrees(np.arctan2(np.hypot(*matrix[2, :2]), matrix[2, 2])))
 
 
+def fit_planes(patches: Array) -> tuple[Array, Array, Array]:
+    """For each group of points: its centre, its normal, and its squared spreads from the least up."""
+    centres = patches.mean(axis=1)
+    offsets = patches - centres[:, None]
+    spreads, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    return centres, axes[:, :, 0], spreads
+
+
 def _flat_patches(points: Array) -> tuple[Array, Array, float]:
     """The centres and normals of small planes all over the cloud, and their usual width."""
     tree = cKDTree(points, balanced_tree=False, compact_nodes=False)
     reach, members = tree.query(points[:: len(points) // PATCHES + 1], PATCH_POINTS)
-    centres = points[members].mean(axis=1)
-    offsets = points[members] - centres[:, None]
-    spreads, axes = np.linalg.eigh(offsets.transpose(0, 2, 1) @ offsets)
+    centres, normals, spreads = fit_planes(points[members])
     is_flat = spreads[:, 0] < FLATNESS**2 * spreads[:, 1]
-    return centres[is_flat], axes[is_flat, :, 0], 2 * float(np.median(reach[:, -1]))
+    return centres[is_flat], normals[is_flat], 2 * float(np.median(reach[:, -1]))
 
 
 def _raised(centres: Array, up: Array, width: float) -> tuple[Array, Array]:

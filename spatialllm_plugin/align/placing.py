@@ -7,7 +7,7 @@ from ..cloud.source import Cloud
 from ..errors import SpatialLLMError
 from ..progress import Progress
 from ..scene.objects import Scene
-from .automatic import align_automatically, is_offset, match_walls, shift_transform
+from .automatic import align_automatically, align_from_afar, is_offset, match_walls, shift_transform
 from .control_points import ControlPoints
 from .transform import Transform
 
@@ -53,6 +53,6 @@ def _correction(scene: Scene, cloud: Cloud, survey: Survey, progress: Progress) 
     # The wider search takes longer than measuring, so it runs only when many footprints have nothing on them.
     if sum("height_m" in survey.figures[number] for number in survey.walls) < USUALLY_BUILT * len(survey.walls):
         with suppress(SpatialLLMError):
-            return align_automatically(cloud, scene, [], progress)
+            return align_from_afar(cloud, scene, progress)
     progress.warn(f"The map's outlines do not clearly match the walls in {cloud.name}, so no offset was corrected.")
     return None

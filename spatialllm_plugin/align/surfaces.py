@@ -11,6 +11,7 @@ from ..cloud.source import Cloud
 from ..errors import SpatialLLMError
 from ..geodesy import Array, move_points
 from ..progress import Progress
+from .level import fit_planes
 from .transform import moved
 
 MOST_POINTS, MOST_SCANNED = 20_000, 4_000_000
@@ -38,10 +39,8 @@ def fit_to_cloud(points: Array, crs: CRS, cloud: Cloud, progress: Progress) -> t
     for _ in range(40):
         progress.check()
         placed = moved(offsets, matrix)
-        patches = scanned[tree.query(placed + middle, 12)[1]] - middle
-        spread = patches - patches.mean(axis=1, keepdims=True)
-        normals = np.linalg.eigh(spread.transpose(0, 2, 1) @ spread)[1][:, :, 0]
-        gaps = ((patches.mean(axis=1) - placed) * normals).sum(axis=1)
+        centres, normals, _ = fit_planes(scanned[tree.query(placed + middle, 12)[1]] - middle)
+        gaps = ((centres - placed) * normals).sum(axis=1)
         noise = max(1.5 * np.median(np.abs(gaps)), 0.02)
         design = np.column_stack([normals, np.cross(placed, normals), (placed * normals).sum(axis=1)])
         weighted = design.T / (noise**2 + gaps**2 / 4) * min(INDEPENDENT_POINTS / len(gaps), 1)

@@ -67,9 +67,7 @@ def record_survey(scene: Scene, cloud: Cloud, survey: Survey, progress: Progress
         measured = figures.get(number) or coverage_of(0)
         if not cloud.has_elevation and measured.pop("ground_m", None) is not None:
             measured["notes"].append(CloudNote.NO_DATUM)
-        kept = [
-            note for note in item.record.get("notes", ()) if not note.startswith((CloudNote.PREFIX, OUTLINE_EDITED))
-        ]
+        kept = item.notes_without(CloudNote.PREFIX, OUTLINE_EDITED)
         item.record = {key: value for key, value in item.record.items() if key not in CLOUD_FIELDS} | measured
         item.record["notes"] = kept + measured["notes"]
     scene.sources = list(dict.fromkeys([*scene.sources, f"{cloud.name}, {cloud.placement}".rstrip(", ")]))
@@ -127,7 +125,7 @@ def _survey(
         waiting.update(near[is_shared[near]].tolist())
         if ready := sorted(position for position in waiting if not files_left[position]):
             neighbours = [targets[position] for position in np.unique(surroundings.near(surroundings.shapes[ready])[1])]
-            quiet = Progress(is_cancelled=progress.is_cancelled)
+            quiet = progress.aside()
             findings.add(
                 measure_targets(
                     borders, [targets[position] for position in ready], neighbours, findings.wall_limit, quiet

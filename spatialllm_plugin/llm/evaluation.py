@@ -98,7 +98,7 @@ def evaluate(
     rows = _read_journal(journal)
     if rows:
         progress.say(f"Resuming: {len(rows)} of {len(questions)} questions are already answered.")
-    writing, quiet = Lock(), Progress(is_cancelled=progress.is_cancelled, say=progress.say)
+    writing, quiet = Lock(), progress.aside()
 
     def work(number: int) -> None:
         row = _row(questions[number], candidate.answer(questions[number].text, quiet))

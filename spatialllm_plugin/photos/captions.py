@@ -131,7 +131,7 @@ def caption_objects(
     planned = _plan([item for item in objects if not is_edited(item, cache)], views, captioner, most_requests, progress)
     if captioner is None:
         return 0
-    quiet = Progress(is_cancelled=progress.is_cancelled, say=progress.say)
+    quiet = progress.aside()
 
     def work(item: SceneObject) -> None:
         summary, captions = captioner.describe(views[item.id], quiet)
@@ -161,7 +161,7 @@ def _plan(
     """The objects that fit the limit, named ones first. The others get a note."""
     planned, spent, needed, waiting = [], 0, 0, 0
     for item in sorted(objects, key=lambda item: (not item.name, not item.is_building)):
-        item.record["notes"] = [note for note in item.record.get("notes", ()) if not note.startswith(LooksNote.PREFIX)]
+        item.record["notes"] = item.notes_without(LooksNote.PREFIX)
         if shown := views.get(item.id):
             count = captioner.requests_needed(shown) if captioner else 2 * len(shown) + 1
             needed += count

@@ -57,11 +57,11 @@ def upright(picture: Picture, orientation: int) -> Picture:
     return ImageOps.exif_transpose(picture)
 
 
-def for_model(picture: Picture, longest_side: int = LONGEST_SIDE) -> Image:
+def for_model(picture: Picture) -> Image:
     """A JPEG of the pixels alone, without any metadata."""
     bare = Pillow.new("RGB", picture.size, "white")
     bare.paste(translucent := picture.convert("RGBA"), mask=translucent)
-    bare.thumbnail((longest_side, longest_side))
+    bare.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
     bare.save(buffer := BytesIO(), "JPEG", quality=88)
     return Image("image/jpeg", buffer.getvalue())
 

@@ -48,6 +48,10 @@ class SceneObject:
             "building" in (self.fclass or "").lower().split() or "height_m" in self.record
         )
 
+    def notes_without(self, *prefixes: str) -> list[str]:
+        """The notes that a step leaves in place when it runs again."""
+        return [note for note in self.record.get("notes", ()) if not note.startswith(prefixes)]
+
     def add_note(self, note: str) -> None:
         notes = self.record.get("notes", [])
         if note not in notes:

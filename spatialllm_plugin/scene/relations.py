@@ -21,7 +21,7 @@ def relate(scene: Scene, progress: Progress = SILENT) -> None:
     polygons = scene.of_kind("polygon")
     # Neighbours are mostly Python's work and topology mostly GEOS's, so they overlap well.
     with ThreadPoolExecutor(1) as pool:
-        quiet = Progress(is_cancelled=progress.is_cancelled)
+        quiet = progress.aside()
         neighbours = pool.submit(find_neighbours, scene, polygons, NEIGHBOUR_COUNT, NEIGHBOUR_RADIUS_M, quiet)
         buffer_topology(scene, polygons, BUFFER_M, BUFFER_LIMIT, progress)
         neighbours.result()
